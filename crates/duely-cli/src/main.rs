@@ -1,0 +1,3 @@
+//! The `duely` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Duely listeners that deliver jobs to webhooks, chat robots and RabbitMQ.

@@ -1,0 +1,1 @@
+//! The listener attribute of Duely.

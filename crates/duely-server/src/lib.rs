@@ -1,0 +1,1 @@
+//! The HTTP API and dashboard of Duely, as an axum Router.

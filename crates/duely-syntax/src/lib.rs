@@ -1,0 +1,1 @@
+//! How Duely reads durations, rates, backoffs, names and cron lines.

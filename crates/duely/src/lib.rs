@@ -1,0 +1,1 @@
+//! Delayed jobs and rate-limited delivery on SQLite, Redis or RabbitMQ.
