@@ -1,1 +1,20 @@
-//! How Duely reads durations, rates, backoffs, names and cron lines.
+//! How Duely reads durations, times, names, rates, backoffs and cron lines.
+//!
+//! The library and the `#[listener]` attribute share this crate, so a mistake is refused in the
+//! same words at compile time and at run time.
+
+mod backoff;
+mod cron;
+mod duration;
+mod error;
+mod name;
+mod rate;
+mod time;
+
+pub use backoff::Backoff;
+pub use cron::Cron;
+pub use duration::{format_duration, parse_duration};
+pub use error::Error;
+pub use name::check_name;
+pub use rate::Rate;
+pub use time::{parse_time, parse_zone};
