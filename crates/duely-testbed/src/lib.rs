@@ -1,1 +1,28 @@
-//! Real servers on loopback for Duely's tests.
+//! Real servers for Duely's tests, on free loopback ports.
+//!
+//! Every `start` blocks until its server is ready, and may be called inside an async test. A
+//! server dies when it is dropped or when the test process does. Anything unexpected panics.
+//!
+//! | Variable | Names |
+//! |---|---|
+//! | `DUELY_TEST_REDIS` | A `redis-server` or `valkey-server`, instead of the one on `PATH` |
+//! | `DUELY_TEST_RABBITMQ` | RabbitMQ's `sbin` folder, instead of Debian's |
+
+mod cluster;
+mod port;
+mod process;
+mod proxy;
+mod rabbitmq;
+mod redis_server;
+mod sentinel;
+mod server;
+mod wait;
+
+pub use cluster::Cluster;
+pub use port::free_port;
+pub use process::Process;
+pub use proxy::Proxy;
+pub use rabbitmq::RabbitMq;
+pub use redis_server::Redis;
+pub use sentinel::Sentinel;
+pub use wait::{eventually, wait_until};
