@@ -45,6 +45,9 @@ fn read(line: &str) -> Result<croner::Cron, String> {
         [_, _, _, _, _, weekdays] => *weekdays = spring_weekdays(weekdays),
         other => return Err(format!("it needs 5 or 6 fields, and has {}", other.len())),
     }
+    if fields.iter().rev().nth(2).is_some_and(|days| days.contains("L-")) {
+        return Err("days counted back from `L` are not supported".into());
+    }
     // In Unix cron a day field that starts with `*`, as `*/2` does, narrows the other one.
     let both_days = fields.len() != 5 || fields[2].starts_with('*') || fields[4].starts_with('*');
     let parser = CronParser::builder()

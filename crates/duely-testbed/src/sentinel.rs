@@ -63,16 +63,16 @@ impl Sentinel {
 
     /// Waits until both replicas follow the primary, and each sentinel sees all the others.
     pub fn wait_until_whole(&self) {
-        let sees_two = |sentinel: &Redis, kind: &str, flags: &str| {
+        let is_up = |flags: &str| !flags.contains("s_down") && !flags.contains("disconnected");
+        let sees_two = |sentinel: &Redis, kind: &str| {
             let seen: Option<Vec<HashMap<String, String>>> = sentinel.ask("SENTINEL", (kind, NAME));
-            seen.is_some_and(|seen| seen.iter().filter(|peer| peer["flags"] == flags).count() == 2)
+            seen.is_some_and(|seen| seen.iter().filter(|peer| is_up(&peer["flags"])).count() == 2)
         };
         wait_until("the group is whole", || {
             let primary = self.primary();
             self.nodes.iter().filter(|node| node.follows(primary)).count() == 2
                 && self.sentinels.iter().all(|sentinel| {
-                    sees_two(sentinel, "REPLICAS", "slave")
-                        && sees_two(sentinel, "SENTINELS", "sentinel")
+                    sees_two(sentinel, "REPLICAS") && sees_two(sentinel, "SENTINELS")
                 })
         });
     }

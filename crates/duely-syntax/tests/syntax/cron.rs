@@ -76,6 +76,7 @@ fn a_bad_line_is_refused_with_its_cause() {
         ("0 0 0 * * ? 2027", "and has 7"),
         ("0 0 30 2 *", "never fire"),
         ("61 * * * *", "61"),
+        ("0 0 0 L-3 * *", "counted back"),
         ("@reboot", "not supported"),
     ] {
         refused(Cron::new(line, "UTC"), cause);
