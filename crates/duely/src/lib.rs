@@ -1,1 +1,82 @@
-//! Delayed jobs and rate-limited delivery on SQLite, Redis or RabbitMQ.
+//! Delayed jobs and rate-limited delivery, on SQLite, Redis or RabbitMQ.
+//!
+//! Connect with [`Duely`], send through a [`Queue`], and run jobs with a [`listener`] on a
+//! [`Worker`]. A job that was accepted runs at least once, and never before its time.
+//!
+//! ```
+//! use duely::{Duely, Job, listener};
+//! use std::time::Duration;
+//!
+//! #[listener(queue = "greetings")]
+//! async fn greet(job: Job<String>) {
+//!     println!("hello, {}", job.payload());
+//! }
+//!
+//! # #[tokio::main] async fn main() -> duely::Result<()> {
+//! let duely = Duely::connect("memory://").await?;
+//! greet::queue(&duely).send("world").after(Duration::from_millis(50)).await?;
+//! duely.worker().discover().run_until(tokio::time::sleep(Duration::from_millis(100))).await
+//! # }
+//! ```
+
+mod client;
+mod codec;
+mod config;
+mod consumer;
+mod error;
+mod id;
+mod info;
+mod meter;
+mod new_job;
+mod outbox;
+mod queue;
+mod schedule;
+mod settings;
+mod store;
+pub mod testing;
+mod time;
+mod topic;
+mod worker;
+
+pub use bytes::Bytes;
+pub use client::Duely;
+pub use codec::Payload;
+pub use error::{Error, ErrorKind, Result};
+pub use info::{Failure, JobInfo, JobState, Priority};
+pub use meter::{Minute, WorkerInfo};
+pub use new_job::NewJob;
+pub use queue::{
+    Cancel, Claimed, Counts, Filter, KeyInfo, Outcome, Page, Queue, Sending, Sent, Settle, Settled,
+    Why,
+};
+pub use schedule::{Schedule, ScheduleInfo};
+pub use settings::{Setting, Settings, Source};
+pub use time::When;
+pub use topic::{Published, Publishing, Topic};
+pub use worker::{
+    HandlerResult, Job, Listener, Retry, State, Worker, give_up, hold_key, move_to_key, retry_in,
+    snooze,
+};
+
+/// ```
+/// use duely::{Job, State, listener};
+/// # struct Mailer;
+/// # impl Mailer { async fn send(&self, _: &str) -> std::io::Result<()> { Ok(()) } }
+///
+/// #[listener(queue = "mail", concurrency = 16, rate = "100/1m")]
+/// async fn mail(job: Job<String>, mailer: State<Mailer>) -> std::io::Result<()> {
+///     mailer.send(job.payload()).await
+/// }
+/// ```
+///
+pub use duely_macros::listener;
+
+/// What `#[listener]` expands to. Not for direct use.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+
+    pub struct Discovered(pub fn() -> crate::Listener);
+
+    inventory::collect!(Discovered);
+}

@@ -1,0 +1,199 @@
+//! Claiming and settling by hand, for consumers that are not a [`Worker`](crate::Worker).
+
+use super::Queue;
+use crate::consumer::Consumer;
+use crate::store::{Claim, Exchange, Listed, MAX_JOBS, Status, Token, Verdict};
+use crate::time::{self, sleep_until};
+use crate::worker::Ending;
+use crate::{Error, JobInfo, Result};
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+/// A job that the caller holds until it is settled or its lease lapses.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Claimed {
+    /// The job.
+    #[serde(flatten)]
+    pub job: JobInfo,
+    /// What settles it, from any process.
+    pub token: String,
+    /// When the lease lapses unless it is renewed.
+    #[serde(serialize_with = "time::serialize")]
+    pub lease_until: SystemTime,
+}
+
+/// What to do with a claimed job.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Settle {
+    /// It is done.
+    Done,
+    /// It failed: try again, or make it dead if that was its last attempt.
+    Retry {
+        /// How long to wait, in place of the queue's backoff.
+        after: Option<Duration>,
+        /// What went wrong.
+        error: String,
+    },
+    /// Run it again after this long, at the cost of no attempt.
+    Snooze(Duration),
+    /// As `Snooze`, but its whole key waits, with this job still in front.
+    HoldKey(Duration),
+    /// It can never succeed, for this reason.
+    Dead(String),
+    /// It was not started: hand it back.
+    Release,
+    /// It is still running: extend its lease.
+    Renew,
+}
+
+/// The store's answer to a [`Settle`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Settled {
+    /// Applied.
+    Ok,
+    /// Renewed, but the job was cancelled: stop, and settle it in any way.
+    Cancelled,
+    /// The token no longer holds the job, and nothing changed.
+    Stale,
+}
+
+impl<T> Queue<T> {
+    /// Claims up to `max` jobs (at most 1,000), waiting up to `wait` for the first to fall due.
+    ///
+    /// The caller must [`settle`](Self::settle) or renew each within the queue's `lease`.
+    pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Claimed>> {
+        let (consumer, began, mut watch) = (self.consumer(), Instant::now(), None);
+        let claim = Claim { max: max.min(MAX_JOBS), followers: 0, suspect: true, lease_each: true };
+        loop {
+            let turn = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
+            let (now, worker) = (turn.reply.now / 1000, consumer.name());
+            let lease_until = time::from_millis(now) + consumer.config().policy.lease;
+            let (mut claimed, mut expired) = (Vec::new(), Vec::new());
+            for lease in turn.reply.leases {
+                for (slot, record) in (0..).zip(lease.jobs) {
+                    let token = Token { lease: lease.serial, slot };
+                    if record.expires.is_some_and(|expires| expires <= now) {
+                        expired.push((token, Verdict::Expired));
+                        continue;
+                    }
+                    let status = Status::Running { worker: worker.to_string() };
+                    let job = self.info(Listed { record, status, cursor: (0, 0) }, now);
+                    claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
+                }
+            }
+            if !expired.is_empty() {
+                consumer
+                    .exchange(self, Exchange { settle: expired, ..Exchange::default() })
+                    .await?;
+            }
+            let left = wait.saturating_sub(began.elapsed());
+            if !claimed.is_empty() || max == 0 || (left.is_zero() && !turn.again) {
+                return Ok(claimed);
+            }
+            let Some(watch) = &mut watch else {
+                // A job may have come before the watch began, so look again at once.
+                watch = Some(self.store()?.watch(self.name()).await?);
+                continue;
+            };
+            let mut wake = turn.claim_at.min(Instant::now() + left.min(crate::store::POLL));
+            loop {
+                tokio::select! {
+                    () = sleep_until(wake) => break,
+                    signal = watch.next() => if let Some(due_in) = signal.due_in {
+                        wake = wake.min(Instant::now() + due_in);
+                    },
+                }
+            }
+            watch.clear();
+        }
+    }
+
+    /// Settles or renews claimed jobs by their tokens, and answers for each.
+    pub async fn settle<S: AsRef<str>>(
+        &self,
+        jobs: impl IntoIterator<Item = (S, Settle)>,
+    ) -> Result<Vec<Settled>> {
+        let parse = |(token, settle): (S, Settle)| Ok((parse(token.as_ref())?, settle));
+        let jobs = jobs.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+        let consumer = self.consumer();
+        if jobs.iter().any(|(_, settle)| matches!(settle, Settle::Retry { .. } | Settle::Renew)) {
+            consumer.set_config(self.config().await?);
+        }
+        let (config, mut answers) = (consumer.config(), Vec::new());
+        for jobs in jobs.chunks(MAX_JOBS) {
+            let mut request = Exchange::default();
+            for ((token, attempt), settle) in jobs {
+                match ending(settle.clone()) {
+                    Some(end) => {
+                        request.settle.push((*token, end.verdict(*attempt, &config.policy)))
+                    }
+                    None => request.renew.push(token.lease),
+                }
+            }
+            let reply = consumer.exchange(self, request).await?.reply;
+            let mut renewed = reply.renewed.into_iter();
+            answers.extend(jobs.iter().map(|((token, _), settle)| match settle {
+                Settle::Renew => match renewed.next().flatten() {
+                    Some(cancelled) if cancelled.contains(&token.slot) => Settled::Cancelled,
+                    Some(_) => Settled::Ok,
+                    None => Settled::Stale,
+                },
+                _ if reply.stale.contains(token) => Settled::Stale,
+                _ => Settled::Ok,
+            }));
+        }
+        Ok(answers)
+    }
+
+    /// Makes the jobs of this queue's schedules that are due, and returns the time to the next
+    /// tick. Consumers do this themselves; a server calls it for queues that may have none.
+    pub async fn tick(&self) -> Result<Option<Duration>> {
+        let consumer = self.consumer();
+        loop {
+            let turn = consumer.exchange(self, Exchange::default()).await?;
+            if !turn.again {
+                return Ok(turn.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
+            }
+        }
+    }
+
+    fn consumer(&self) -> Arc<Consumer> {
+        const REMEMBERED: usize = 10_000;
+        let mut consumers = self.duely().0.consumers.lock();
+        if consumers.len() > REMEMBERED {
+            consumers.clear();
+        }
+        consumers.entry(self.name().into()).or_insert_with(|| Consumer::new(self, None, 0)).clone()
+    }
+}
+
+fn ending(settle: Settle) -> Option<Ending> {
+    Some(match settle {
+        Settle::Done => Ending::Done,
+        Settle::Retry { after, error } => Ending::Failed { after, error },
+        Settle::Snooze(wait) => Ending::Snoozed(wait),
+        Settle::HoldKey(wait) => Ending::Held(wait),
+        Settle::Dead(error) => Ending::GaveUp(error),
+        Settle::Release => Ending::Unstarted,
+        Settle::Renew => return None,
+    })
+}
+
+/// The attempt travels in the token, so that any process can work out the backoff.
+fn spell(token: Token, attempt: u32) -> String {
+    format!("{:x}-{:x}-{attempt:x}", token.lease, token.slot)
+}
+
+fn parse(text: &str) -> Result<(Token, u32)> {
+    let numbers = text.split('-').map(|part| u64::from_str_radix(part, 16).ok());
+    match numbers.collect::<Option<Vec<_>>>().as_deref() {
+        Some(&[lease @ ..0x20_0000_0000_0000, slot @ ..=0xffff, attempt @ 1..=0xffff_ffff]) => {
+            Ok((Token { lease, slot: slot as u16 }, attempt as u32))
+        }
+        _ => Err(Error::invalid(format!("{text:?} is not a token from a claim"))),
+    }
+}

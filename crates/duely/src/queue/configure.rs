@@ -1,0 +1,140 @@
+//! A queue's settings and schedules.
+
+use super::Queue;
+use crate::config::Config;
+use crate::schedule::Rule;
+use crate::settings::check_name;
+use crate::{Error, Result, Schedule, ScheduleInfo, Setting, Settings};
+use bytes::Bytes;
+
+/// The name of the schedule that a listener brings.
+const OWN_SCHEDULE: &str = "listener";
+
+/// What a listener says about its queue.
+#[derive(Clone, Default)]
+pub(crate) struct Declaration {
+    pub settings: Settings,
+    pub topic: Option<String>,
+    pub schedule: Option<Rule>,
+}
+
+impl<T> Queue<T> {
+    /// Every setting, with the value in force and who chose it.
+    pub async fn settings(&self) -> Result<Vec<Setting>> {
+        Ok(self.config().await?.document.settings())
+    }
+
+    /// Declares settings at start-up, in place of those declared before.
+    ///
+    /// They win over the listener's, and yield to an operator's [`set`](Self::set).
+    pub async fn declare(&self, settings: Settings) -> Result<()> {
+        settings.check()?;
+        self.configure(|document, _| {
+            document.declared = settings.clone();
+            Ok(())
+        })
+        .await
+        .map(drop)
+    }
+
+    /// Sets values as an operator. They win over all that code declares, until they are unset.
+    pub async fn set(&self, settings: Settings) -> Result<()> {
+        settings.check()?;
+        self.catalog("stored settings")?;
+        self.configure(|document, _| {
+            document.operator.0.extend(settings.0.clone());
+            Ok(())
+        })
+        .await
+        .map(drop)
+    }
+
+    /// Takes back what an operator set.
+    pub async fn unset(&self, names: &[impl AsRef<str> + Sync]) -> Result<()> {
+        let names: Vec<_> = names.iter().map(|name| name.as_ref().replace('-', "_")).collect();
+        names.iter().try_for_each(|name| check_name(name))?;
+        self.catalog("stored settings")?;
+        self.configure(|document, _| {
+            document.operator.0.retain(|name, _| !names.contains(name));
+            Ok(())
+        })
+        .await
+        .map(drop)
+    }
+
+    /// Stops all workers from starting jobs. Running jobs finish, and sends are still accepted.
+    pub async fn pause(&self) -> Result<()> {
+        self.set(Settings::new().setting("paused", true)).await
+    }
+
+    /// Ends a pause.
+    pub async fn resume(&self) -> Result<()> {
+        self.unset(&["paused"]).await
+    }
+
+    /// Adds a schedule, or changes the one of this name.
+    pub async fn schedule(&self, name: &str, schedule: Schedule<T>) -> Result<ScheduleInfo> {
+        duely_syntax::check_name("schedule", name)?;
+        if name == OWN_SCHEDULE {
+            return Err(Error::invalid(
+                "the schedule name `listener` is kept for a listener's own",
+            ));
+        }
+        let ticker = schedule.check(&self.untyped())?;
+        let config =
+            self.configure(|document, now| document.schedule(name, ticker.clone(), now)).await?;
+        Ok(config.document.schedules[name].info(self.name(), name))
+    }
+
+    /// Removes a schedule, and returns whether there was one. Jobs that it has made stay.
+    pub async fn unschedule(&self, name: &str) -> Result<bool> {
+        self.catalog("schedules")?;
+        let mut found = false;
+        self.configure(|document, _| {
+            found = document.schedules.remove(name).is_some();
+            Ok(())
+        })
+        .await?;
+        Ok(found)
+    }
+
+    /// The queue's schedules.
+    pub async fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
+        self.catalog("schedules")?;
+        let schedules = self.config().await?.document.schedules;
+        Ok(schedules.iter().map(|(name, ticker)| ticker.info(self.name(), name)).collect())
+    }
+
+    /// Readies the queue for a send.
+    pub(super) async fn prepare(&self) -> Result<()> {
+        self.store()?;
+        if let Some((declaration, done)) = &self.shared.declaration {
+            // Boxed, so that this rare path does not swell the future of every send.
+            let declare = || Box::pin(async { self.adopt(declaration, false).await.map(drop) });
+            done.get_or_try_init(declare).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores what a listener declares, in place of what its last deploy did. A schedule is the
+    /// business of the `worker` alone.
+    pub(crate) async fn adopt(&self, declaration: &Declaration, worker: bool) -> Result<Config> {
+        declaration.settings.check()?;
+        let check = |rule| Schedule::<Bytes>::new(rule).check(&self.untyped());
+        let ticker = declaration.schedule.clone().map(check).transpose()?;
+        let config = self.configure(|document, now| {
+            document.listener = declaration.settings.clone();
+            match &ticker {
+                Some(ticker) if worker => document.schedule(OWN_SCHEDULE, ticker.clone(), now)?,
+                None if worker => drop(document.schedules.remove(OWN_SCHEDULE)),
+                _ => {}
+            }
+            Ok(())
+        });
+        let config = config.await?;
+        if let Some(topic) = &declaration.topic {
+            self.duely().topic::<Bytes>(topic).bind(self.name()).await?;
+        }
+        Ok(config)
+    }
+}

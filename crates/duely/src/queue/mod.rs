@@ -1,0 +1,117 @@
+//! A queue's handle. Each module here gives it one group of methods.
+
+mod change;
+mod claim;
+mod configure;
+mod inspect;
+mod send;
+mod why;
+
+pub use change::Cancel;
+pub use claim::{Claimed, Settle, Settled};
+pub(crate) use configure::Declaration;
+pub use inspect::{Counts, Filter, KeyInfo, Page};
+pub use send::{Outcome, Sending, Sent};
+pub use why::Why;
+
+use crate::id::{Handle, Spelling};
+use crate::store::{Catalog, Store};
+use crate::{Duely, Error, ErrorKind, Result};
+use bytes::Bytes;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+/// A queue whose payloads are `T`. Cheap to clone.
+///
+/// A `String` is stored as plain UTF-8, [`Bytes`] as they are, and any other type as JSON.
+///
+/// ```
+/// # use {duely::Cancel, std::time::Duration};
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// let timeouts = duely.queue::<u64>("order-timeouts");
+/// timeouts.send(&7).id("order-7").after(Duration::from_secs(1800)).await?;
+/// assert_eq!(timeouts.stats().await?.scheduled, 1);
+/// assert_eq!(timeouts.cancel("order-7").await?, Cancel::Cancelled);
+/// # Ok(()) }
+/// ```
+pub struct Queue<T> {
+    shared: Arc<Shared>,
+    payload: PhantomData<fn() -> T>,
+}
+
+struct Shared {
+    duely: Duely,
+    name: Arc<str>,
+    name_check: Result<()>,
+    spelling: Spelling,
+    /// A listener's settings, to store before the first send.
+    declaration: Option<(Declaration, OnceCell<()>)>,
+}
+
+impl<T> Queue<T> {
+    pub(crate) fn new(duely: Duely, name: &str, declaration: Option<Declaration>) -> Self {
+        let shared = Shared {
+            name_check: duely_syntax::check_name("queue", name).map_err(Error::from),
+            spelling: Spelling::new(duely.namespace(), name),
+            declaration: declaration.map(|declaration| (declaration, OnceCell::new())),
+            name: name.into(),
+            duely,
+        };
+        Self { shared: Arc::new(shared), payload: PhantomData }
+    }
+
+    /// The queue's name.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    pub(crate) fn duely(&self) -> &Duely {
+        &self.shared.duely
+    }
+
+    pub(crate) fn spelling(&self) -> Spelling {
+        self.shared.spelling
+    }
+
+    pub(crate) fn untyped(&self) -> Queue<Bytes> {
+        Queue { shared: self.shared.clone(), payload: PhantomData }
+    }
+
+    /// The only way to the store, so that a bad name never reaches it.
+    pub(crate) fn store(&self) -> Result<&dyn Store> {
+        self.shared.name_check.clone()?;
+        Ok(&*self.duely().0.store)
+    }
+
+    pub(crate) fn catalog(&self, feature: &str) -> Result<&dyn Catalog> {
+        self.store()?.catalog().ok_or_else(|| unsupported(feature))
+    }
+
+    fn handle(&self, id: &str) -> Result<Handle> {
+        crate::new_job::check_id(id)?;
+        Ok(self.spelling().handle(id.into()))
+    }
+}
+
+/// The refusal of a broker.
+pub(crate) fn unsupported(feature: &str) -> Error {
+    let message = format!(
+        "RabbitMQ does not support {feature}, as a broker cannot find one message or keep shared \
+         state; use a SQLite or Redis store, with the relay to deliver to RabbitMQ"
+    );
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), payload: PhantomData }
+    }
+}
+
+impl<T> std::fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Queue").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,126 @@
+//! Store URLs.
+
+use crate::error::unknown;
+use crate::{Error, Result};
+use std::collections::BTreeMap;
+use std::fmt;
+
+const SCHEMES: [&str; 10] = [
+    "sqlite",
+    "memory",
+    "redis",
+    "rediss",
+    "redis+cluster",
+    "rediss+cluster",
+    "redis+sentinel",
+    "rediss+sentinel",
+    "amqp",
+    "amqps",
+];
+
+/// The most that `max_payload` may be raised to.
+const PAYLOAD_CEILING: usize = 256 << 20;
+
+/// A store URL in parts. It displays without its credentials.
+#[derive(Clone)]
+pub(crate) struct Address {
+    pub scheme: String,
+    /// All between `://` and the query, credentials included.
+    pub location: String,
+    pub namespace: String,
+    pub max_payload: usize,
+    options: BTreeMap<String, String>,
+}
+
+impl Address {
+    pub(crate) fn parse(url: &str) -> Result<Self> {
+        let url = url.trim();
+        Self::split(url).map_err(|error| error.context(format!("bad store URL {:?}", redact(url))))
+    }
+
+    fn split(url: &str) -> Result<Self> {
+        let Some((scheme, rest)) = url.split_once("://").filter(|it| !it.0.contains([':', '@']))
+        else {
+            return Err(Error::invalid(
+                "it needs a scheme, as in sqlite://duely.db or redis://host",
+            ));
+        };
+        let scheme = scheme.to_ascii_lowercase();
+        if !SCHEMES.contains(&scheme.as_str()) {
+            return Err(unknown("scheme", &scheme, &SCHEMES));
+        }
+        let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let host_and_path = location.split_once('/').filter(|_| scheme != "sqlite");
+        // Otherwise a part of the password would be read, and shown, as a host or an option.
+        if query.contains('@') || host_and_path.is_some_and(|(_, path)| path.contains('@')) {
+            return Err(Error::invalid("percent-encode each `/`, `?` and `@` in its passwords"));
+        }
+        let mut options: BTreeMap<_, _> =
+            url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let namespace = options.remove("namespace").unwrap_or_else(|| "default".into());
+        duely_syntax::check_name("namespace", &namespace)?;
+        let max_payload = match options.remove("max_payload") {
+            None => 1 << 20,
+            Some(text) => {
+                text.parse().ok().filter(|&it| it <= PAYLOAD_CEILING).ok_or_else(|| {
+                    Error::invalid(format!(
+                        "max_payload {text:?} is not a number of bytes up to {PAYLOAD_CEILING}"
+                    ))
+                })?
+            }
+        };
+        Ok(Self { scheme, location: location.into(), namespace, max_payload, options })
+    }
+
+    /// The values of a store's own options. Any other option is refused.
+    pub(crate) fn options<const N: usize>(&self, names: [&str; N]) -> Result<[Option<&str>; N]> {
+        match self.options.keys().find(|name| !names.contains(&name.as_str())) {
+            Some(name) => {
+                Err(unknown("option", name, &[&["namespace", "max_payload"], &names[..]].concat()))
+            }
+            None => Ok(names.map(|name| self.options.get(name).map(String::as_str))),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&format!("{}://{}", self.scheme, self.location)))
+    }
+}
+
+/// Hides all that could be a credential, in a URL that may be malformed.
+fn redact(url: &str) -> String {
+    let start =
+        url.find("://").filter(|&at| !url[..at].contains([':', '@'])).map_or(0, |at| at + 3);
+    let (scheme, rest) = url.split_at(start);
+    let before_query = rest.split('?').next().unwrap_or_default();
+    match before_query.rsplit_once('@') {
+        _ if scheme == "sqlite://" => format!("{scheme}{before_query}"),
+        _ if rest[before_query.len()..].contains('@') => format!("{scheme}***"),
+        Some((_, host)) => format!("{scheme}***@{host}"),
+        None => format!("{scheme}{before_query}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_url_shows_its_password() {
+        for url in [
+            "redis://user:s3cret@host:1/0?namespace=a",
+            "redis://:s3c/ret@host",
+            "redis://:s3c?ret@host",
+            "redis://host?password=a@s3cret",
+            "redis://:s3c@ret@host",
+            "rdis://:s3cret@host",
+            "user:s3cret@host",
+            "user:s3cret://x@host",
+        ] {
+            let shown = Address::parse(url).map_or_else(|e| e.to_string(), |it| it.to_string());
+            assert!(!shown.contains("s3c") && !shown.contains("ret@"), "{shown}");
+        }
+    }
+}

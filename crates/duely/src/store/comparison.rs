@@ -1,0 +1,250 @@
+//! Drives SQLite and Redis with the same random calls on one clock, and compares every answer.
+//!
+//! `DUELY_SEEDS=5000` runs more seeds than the default.
+
+use super::{Claim, Exchange, Past, Token, Verdict};
+use crate::testing::Clock;
+use crate::{Duely, Filter, JobState, NewJob, Priority, Queue, Settings};
+use fastrand::Rng;
+use std::time::{Duration, UNIX_EPOCH};
+
+/// One store under test, with all that it has told us.
+struct Side {
+    queue: Queue<String>,
+    clock: Clock,
+    rng: Rng,
+    ids: Vec<String>,
+    tokens: Vec<Token>,
+}
+
+impl Side {
+    fn new(duely: &Duely, clock: &Clock, seed: u64) -> Self {
+        let (queue, ids) =
+            (duely.queue(format!("q{seed}")), ["a", "b", "c", "d"].map(String::from));
+        Self {
+            queue,
+            clock: clock.clone(),
+            rng: Rng::with_seed(seed),
+            ids: ids.into(),
+            tokens: Vec::new(),
+        }
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    fn id(&mut self) -> String {
+        let recent =
+            if self.rng.bool() { 0..4 } else { self.ids.len().saturating_sub(30)..self.ids.len() };
+        self.ids[self.rng.usize(recent)].clone()
+    }
+
+    fn key(&mut self) -> String {
+        self.pick(&["k", "k1", "键"]).into()
+    }
+
+    fn wait(&mut self) -> Duration {
+        Duration::from_millis(self.pick(&[0, 0, 0, 1, 50, 400, 3000, 100_000]))
+    }
+
+    fn job(&mut self, plain: bool) -> NewJob<String> {
+        let size = self.pick(&[0, 1, 1, 2, 900, if plain { 3 } else { 3000 }]);
+        let mut job = NewJob::new("x".repeat(size));
+        match self.rng.u8(..6) {
+            0 => job = job.after(self.wait()),
+            1 => job = job.at(self.clock.now() + self.wait() - Duration::from_millis(50)),
+            2 => job = job.priority(self.pick(&[Priority::High, Priority::Low])).header("h", "v"),
+            _ => {}
+        }
+        if plain {
+            return job;
+        }
+        if self.rng.bool() {
+            job = if self.rng.bool() { job.id(self.id()) } else { job.id(self.id()).replace() };
+        }
+        if self.rng.bool() {
+            job = job.key(self.key());
+        }
+        if self.rng.u8(..5) == 0 {
+            job = job.expires_in(self.wait());
+        }
+        if self.rng.u8(..30) == 0 && job.draft.id.is_some() {
+            let ended = self.pick(&[None, Some((super::End::Dead, 5000))]);
+            job.draft.past =
+                Some(Box::new(Past { sent_at: 1000, attempts: 2, errors: Vec::new(), ended }));
+        }
+        job
+    }
+
+    async fn send(&mut self) -> String {
+        let (plain, count) = (self.rng.u8(..3) == 0, self.pick(&[1, 1, 2, 5, 12]));
+        let jobs: Vec<_> = (0..count).map(|_| self.job(plain)).collect();
+        let result = self.queue.send_all(jobs).await;
+        self.ids.extend(result.iter().flatten().map(|sent| sent.id.clone()));
+        format!("send {:?}", result.map_err(|error| (error.stored(), error)))
+    }
+
+    fn verdict(&mut self) -> Verdict {
+        let (wait, error) = (self.wait().as_millis() as u64, "boom".to_owned());
+        match self.rng.u8(..14) {
+            0..=2 => Verdict::Retry { wait, error },
+            3 => Verdict::Dead { error },
+            4 => Verdict::Snooze { wait },
+            5 => Verdict::Hold { wait },
+            6 => Verdict::Release { started: self.rng.bool() },
+            7 => Verdict::Assign { key: self.key() },
+            _ => Verdict::Done,
+        }
+    }
+
+    async fn exchange(&mut self) -> String {
+        let mut request = Exchange { lease: 500, worker: "w".into(), ..Exchange::default() };
+        request.version = self.queue.config().await.unwrap().version;
+        for token in std::mem::take(&mut self.tokens) {
+            let choice = self.rng.u8(..10);
+            if choice < 5 {
+                request.settle.push((token, self.verdict()));
+            } else if choice == 5 {
+                request.renew.push(token.lease);
+            }
+            // Some are settled twice, and some are abandoned.
+            if (4..9).contains(&choice) {
+                self.tokens.push(token);
+            }
+        }
+        request.claim = Claim {
+            max: self.pick(&[0, 1, 2, 7, 40]),
+            followers: self.pick(&[0, 0, 2]),
+            suspect: self.rng.bool(),
+            lease_each: self.rng.u8(..4) == 0,
+        };
+        let asked = format!("{:?} {:?}", request.settle, request.claim);
+        let mut reply =
+            self.queue.store().unwrap().exchange(self.queue.name(), request).await.unwrap();
+        for lease in &reply.leases {
+            self.tokens.extend(
+                (0..lease.jobs.len() as u16).map(|slot| Token { lease: lease.serial, slot }),
+            );
+        }
+        // Only a lower bound, which each store may keep more or less tightly.
+        reply.next = None;
+        format!("exchange {asked} {reply:?}")
+    }
+
+    async fn set(&mut self) -> String {
+        let (name, value) = self.pick(&[
+            ("delay", "20ms"),
+            ("rate", "5/400ms,8/3s"),
+            ("capacity", "25"),
+            ("key_rate", "2/1s"),
+            ("key_gap", "50ms"),
+            ("key_capacity", "4"),
+            ("keep_done", "1s"),
+            ("dedupe_for", "4s"),
+            ("paused", "true"),
+        ]);
+        let result = match self.rng.u8(..if name == "paused" { 6 } else { 2 }) {
+            0 => self.queue.set(Settings::new().setting(name, value)).await,
+            _ => self.queue.unset(&[name]).await,
+        };
+        format!("set {name} {result:?}")
+    }
+
+    fn filter(&mut self) -> Filter {
+        use JobState::*;
+        let filter = Filter::all().state(self.pick(&[
+            None,
+            Some(Scheduled),
+            Some(Ready),
+            Some(Dead),
+            Some(Done),
+        ]));
+        if self.rng.u8(..3) == 0 { filter.key(self.key()) } else { filter }
+    }
+
+    async fn list(&self, filter: &Filter, limit: usize) -> Vec<crate::JobInfo> {
+        let mut page = self.queue.list(filter, None, limit).await.unwrap();
+        let mut jobs = page.jobs;
+        while let Some(cursor) = page.next {
+            page = self.queue.list(filter, Some(&cursor), limit).await.unwrap();
+            jobs.append(&mut page.jobs);
+        }
+        // The order within one lease is the store's own affair.
+        let (mut running, rest): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.worker.is_some());
+        running.sort_by(|a, b| a.id.cmp(&b.id));
+        [rest, running].concat()
+    }
+
+    async fn look(&mut self) -> String {
+        let (all, counts) =
+            (self.list(&Filter::all(), 1000).await, self.queue.stats().await.unwrap());
+        let total = counts.scheduled + counts.ready + counts.running + counts.dead + counts.done;
+        assert_eq!(total, all.len() as u64, "{counts:?} disagrees with {all:#?}");
+        let (filter, keys, timeline) =
+            (self.filter(), self.queue.keys("", 10).await, self.queue.timeline().await);
+        format!(
+            "look {counts:?} {keys:?} {timeline:?} {all:?} {filter:?} {:?}",
+            self.list(&filter, 7).await
+        )
+    }
+
+    async fn step(&mut self) -> String {
+        let (id, wait, filter, queue) = (self.id(), self.wait(), self.filter(), self.queue.clone());
+        match self.rng.u8(..100) {
+            0..22 => self.send().await,
+            22..57 => self.exchange().await,
+            57..63 => self.set().await,
+            63..71 => format!("cancel {id} {:?}", queue.cancel(&id).await),
+            71..77 => format!("move {id} {:?}", queue.reschedule(&id, wait).await),
+            77..81 => format!("retry {id} {:?}", queue.retry(&id).await),
+            81..82 => format!("discard {id} {:?}", queue.discard(&id).await),
+            82..83 => format!("retry all {:?}", queue.retry_all(&filter).await),
+            83..84 => format!("move all {:?}", queue.reschedule_all(&filter, wait).await),
+            84..85 => format!("purge {:?}", queue.purge(&filter.state(JobState::Scheduled)).await),
+            85..92 => format!("get {id} {:?}", queue.get(&id).await),
+            _ => self.look().await,
+        }
+    }
+}
+
+#[tokio::test]
+async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
+    let (server, clock) =
+        (duely_testbed::Redis::start(), Clock::at(UNIX_EPOCH + Duration::from_secs(1_800_000_000)));
+    let stores =
+        [clock.connect("memory://").await.unwrap(), clock.connect(server.url()).await.unwrap()];
+    for seed in 0..std::env::var("DUELY_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
+        let [mut sqlite, mut redis] = stores.each_ref().map(|duely| Side::new(duely, &clock, seed));
+        let (mut time, mut story) = (Rng::with_seed(!seed), Vec::new());
+        for step in 0..250 {
+            clock
+                .advance(Duration::from_millis([0, 0, 0, 0, 1, 50, 50, 300, 700][time.usize(..9)]));
+            let (ours, theirs) = (sqlite.step().await, redis.step().await);
+            let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
+            let near = |text: &str| {
+                text.chars().skip(same.saturating_sub(500)).take(900).collect::<String>()
+            };
+            story.push(ours.chars().take(300).collect::<String>());
+            assert!(
+                ours == theirs,
+                "seed {seed}, step {step}, after\n{}\n\nSQLite: {}\n\nRedis: {}",
+                story[story.len().saturating_sub(8)..].join("\n"),
+                near(&ours),
+                near(&theirs)
+            );
+        }
+        for side in [sqlite, redis] {
+            side.queue.purge(&Filter::all()).await.unwrap();
+            clock.advance(Duration::from_secs(1000));
+            side.queue.stats().await.unwrap();
+            assert_eq!(side.list(&Filter::all(), 10).await, [], "seed {seed}");
+        }
+        let keys: Vec<String> = ::redis::cmd("KEYS")
+            .arg(format!("*/q{seed}}}*"))
+            .query(&mut server.connection())
+            .unwrap();
+        assert_eq!(keys, [format!("duely:{{default/q{seed}}}:meta")]);
+    }
+}

@@ -1,0 +1,89 @@
+//! The seam between Duely and its stores.
+//!
+//! Rust decides and stores apply: only what must be atomic lies below these two traits.
+
+mod address;
+mod catalog;
+#[cfg(all(test, feature = "sqlite", feature = "redis"))]
+mod comparison;
+#[cfg(feature = "redis")]
+mod redis;
+mod signals;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod types;
+
+pub(crate) use address::Address;
+pub(crate) use catalog::*;
+pub(crate) use signals::{POLL, Signal, Signals, Watch};
+pub(crate) use types::*;
+
+use crate::testing::Clock;
+use crate::time::Millis;
+use crate::{Error, ErrorKind, Result};
+use async_trait::async_trait;
+
+/// What every store does.
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// Stores jobs, and answers for each in order. With `in_order` it stops after a refusal.
+    async fn send(&self, queue: &str, jobs: Vec<Outgoing>, in_order: bool)
+    -> Result<Vec<Accepted>>;
+
+    /// Settles, renews and claims, in that order.
+    async fn exchange(&self, queue: &str, request: Exchange) -> Result<Exchanged>;
+
+    /// Starts listening for changes that are worth waking for.
+    async fn watch(&self, queue: &str) -> Result<Watch>;
+
+    /// The queue's document, and the store's time.
+    async fn config(&self, queue: &str) -> Result<(Stored, Millis)>;
+
+    /// Returns whether the stored version was the expected one.
+    async fn swap_config(&self, queue: &str, swap: Swap) -> Result<bool>;
+
+    /// Counts the jobs, and for the first `horizons` of [`HORIZONS`] those that are due by then.
+    async fn tally(&self, queue: &str, horizons: usize) -> Result<Tally>;
+
+    async fn queues(&self) -> Result<Vec<String>>;
+
+    /// Returns whether that changed anything.
+    async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool>;
+
+    /// Pairs of topic and queue, for one topic or all.
+    async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>>;
+
+    /// `None` for a broker, which cannot find one job.
+    fn catalog(&self) -> Option<&dyn Catalog>;
+}
+
+pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<dyn Store>> {
+    let feature = match address.scheme.as_str() {
+        "sqlite" | "memory" => "sqlite",
+        "amqp" | "amqps" => "rabbitmq",
+        _ => "redis",
+    };
+    match feature {
+        #[cfg(feature = "sqlite")]
+        "sqlite" => Ok(Box::new(sqlite::Sqlite::open(address, clock).await?)),
+        #[cfg(feature = "redis")]
+        "redis" => Ok(Box::new(redis::Redis::open(address, clock).await?)),
+        _ => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("this program was built without the `{feature}` feature of the duely crate"),
+        )),
+    }
+}
+
+/// The version of the stored layout that this release writes.
+pub(crate) const FORMAT: u64 = 1;
+
+pub(crate) fn check_format(found: u64) -> Result<()> {
+    if found <= FORMAT {
+        return Ok(());
+    }
+    let message = format!(
+        "its data has format {found}, and this release of Duely reads up to {FORMAT}; upgrade Duely"
+    );
+    Err(Error::new(ErrorKind::Store, message))
+}

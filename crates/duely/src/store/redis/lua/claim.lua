@@ -1,0 +1,117 @@
+-- Taking due jobs and leasing them. The twin of sqlite/claim.rs.
+
+local MAX_JOBS, MAX_BYTES = 1000, 2 * 1024 * 1024
+
+-- The members taken, and for each pointer its job's whole record.
+local taken, records, taken_jobs, taken_bytes = {}, {}, 0, 0
+
+local function take_pointer(member, record)
+  local job_serial, size = read('>I7', record), read('>I4', record, 34)
+  taken[#taken + 1], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
+  records[#taken] = size > INLINE and record .. payload_apart(job_serial, size) or record
+end
+
+local function take_followers(key, count)
+  local lane, members = lane_of(key), lane_front(key, count + 1)
+  for i = 2, #members do
+    local _, job_serial, band, due, handle = read_lane_member(key, members[i])
+    if due > now or band == SUSPECT or taken_bytes >= MAX_BYTES then
+      return
+    end
+    local member = pointer(BEHIND, due, { serial = job_serial, handle = handle })
+    put(DUE, member, false)
+    take_pointer(member, get(JOBS, handle))
+    lane.followers = lane.followers + 1
+  end
+end
+
+-- Takes up to `want` due jobs from a band, and followers while all are fewer than `most`. Returns
+-- how many, followers aside.
+local function take(band, want, followers, most)
+  local members, handles = front(before(band, 0), before(band, now + 1), want), {}
+  for i = 1, #members do
+    if members[i]:byte(15) == 0 then
+      handles[#handles + 1] = pointed_at(members[i])
+    end
+  end
+  local found, filed, count, last = get_all(JOBS, handles), 0, 0, nil
+  for i = 1, #members do
+    local room = min(want - count, most - taken_jobs)
+    if room == 0 or taken_bytes >= MAX_BYTES then
+      break
+    end
+    local member = members[i]
+    local size = member:byte(15)
+    last = member
+    if size == 0 then
+      filed, count = filed + 1, count + 1
+      take_pointer(member, found[filed])
+      local key = followers > 0 and band ~= SUSPECT and decode('', found[filed]).key or ''
+      if key ~= '' then
+        take_followers(key, min(followers, most - taken_jobs))
+      end
+    else
+      if size > 1 then
+        put_size(member, false)
+      end
+      if size > room then
+        local rest
+        member, rest = split(member, room)
+        size = room
+        put(DUE, rest, '0')
+        put_size(rest, '0')
+      end
+      taken[#taken + 1], count = member, count + size
+      taken_jobs, taken_bytes = taken_jobs + size, taken_bytes + #member
+    end
+  end
+  if last then
+    -- Before the buffered writes, one of which may be the rest of a pack.
+    call('ZREMRANGEBYLEX', DUE, before(band, 0), '[' .. last)
+  end
+  return count
+end
+
+-- Leases members, and returns the token followed by each member and each pointer's record.
+local function add_lease(members, their_records, worker, length)
+  local token = pack('>I7', take_serials(1))
+  local answer, answers, marks, slots = { token }, 1, {}, 0
+  local first_due, last_due, first_serial, last_serial = NEVER, 0, serial, 0
+  for i = 1, #members do
+    local member = members[i]
+    if their_records[i] then
+      answer[answers + 1], answer[answers + 2], answers = member, their_records[i], answers + 2
+      marks[i], slots = 'f', slots + 1
+      put(RUNNING, pointed_at(member), pack('>c7I2', token, slots))
+    else
+      local _, due, last, count = read(HEAD, member)
+      answer[answers + 1], answers = member, answers + 1
+      marks[i], slots = count == 1 and 'p' or ('p'):rep(count), slots + count
+      first_due, last_due = due < first_due and due or first_due, due > last_due and due or last_due
+      first_serial = last - count < first_serial and last - count or first_serial
+      last_serial = last > last_serial and last or last_serial
+    end
+  end
+  local head = pack(LEASE, first_due, last_due, first_serial, last_serial, #worker, worker)
+  put(LEASES, token, head .. table.concat(marks))
+  put(CLAIMED, token, cmsgpack.pack(members))
+  set_deadline(token, length)
+  running = running + slots
+  return answer
+end
+
+local function lease_taken(each, worker, length)
+  if not each then
+    return { taken[1] and add_lease(taken, records, worker, length) }
+  end
+  local answers = {}
+  for i, member in ipairs(taken) do
+    while member:byte(15) > 1 do
+      local first
+      first, member = split(member, 1)
+      answers[#answers + 1] = add_lease({ first }, {}, worker, length)
+    end
+    answers[#answers + 1] = add_lease({ member }, { records[i] }, worker, length)
+  end
+  return answers
+end

@@ -1,0 +1,93 @@
+-- The due set. Every member starts with a band, a time, a serial and a count, and sorts by them.
+--
+-- With a count of 0 it points at a filed job, whose handle follows. Otherwise it is a pack: that
+-- many plain jobs, which end at that serial and are stored nowhere else.
+
+-- Bands 1 to 3 are the priorities. Jobs that wait for their key or their forerunner are BEHIND.
+local SUSPECT, LOW, BEHIND = 0, 3, 4
+local HEAD, PACK_JOBS, PACK_HEAD = '>BI6I7B', 32, 21
+
+local function pointer(band, time, job)
+  return pack('>BI6I7Bc0', band, time, job.serial, 0, job.handle)
+end
+
+local function pointed_at(member)
+  return member:sub(16)
+end
+
+local function generated_handle(due, job_serial)
+  return pack('>BI6I7', 255, due, job_serial)
+end
+
+-- A bound for ZRANGEBYLEX that lies just before this time and serial.
+local function before(band, time, job_serial)
+  return pack('>c1BI6I7', '[', band, time, job_serial or 0)
+end
+
+-- SIZES has a mark for each pack of several jobs, by which they can be counted.
+local function put_size(member, score)
+  local count = member:byte(15)
+  if count > 1 then
+    put(SIZES, string.char(count) .. member:sub(2, 14), score)
+  end
+end
+
+local function unpack_jobs(member)
+  local band, due, last, count, sent_at, at = read(HEAD .. 'I6', member)
+  local jobs = {}
+  for i = 1, count do
+    local headers, payload
+    headers, payload, at = read('>I2c0I2c0', member, at)
+    jobs[i] = {
+      handle = generated_handle(due, last - count + i), serial = last - count + i, due = due,
+      sent_at = sent_at, expires = 0, priority = band, holds = 0, cancelled = 0, attempts = 0,
+      lapses = 0, size = #payload, key = '', errors = '', successor = '', headers = headers,
+      payload = payload,
+    }
+  end
+  return jobs
+end
+
+-- Returns a pack of the first `count` jobs, and one of the rest.
+local function split(member, count)
+  local band, due, last, all, sent_at, at = read(HEAD .. 'I6', member)
+  for _ = 1, 2 * count do
+    at = at + 2 + read('>I2', member, at)
+  end
+  local format = HEAD .. 'I6c0'
+  return pack(format, band, due, last - all + count, count, sent_at, member:sub(PACK_HEAD + 1, at - 1)),
+    pack(format, band, due, last, all - count, sent_at, member:sub(at))
+end
+
+-- Reads members from `from` until they hold `want` jobs. It guesses their size from those so far,
+-- as asking for `want` packs would copy 32 times too much.
+local function front(from, to, want)
+  local members, jobs = nil, 0
+  repeat
+    local limit = math.ceil((want - jobs) / (members and jobs / #members or PACK_JOBS))
+    local found = ask('ZRANGEBYLEX', DUE, from, to, 'LIMIT', '0', limit)
+    local known = members and #members or 0
+    members = members or found
+    for i = 1, #found do
+      members[known + i] = found[i]
+      local count = found[i]:byte(15)
+      jobs = jobs + (count > 0 and count or 1)
+    end
+    from = found[1] and '(' .. found[#found]
+  until #found < limit or jobs >= want
+  return members, jobs >= want
+end
+
+-- The earliest time in these bands.
+local function first_time(from_band, to_band)
+  local time = NEVER
+  while from_band <= to_band do
+    local first = ask('ZRANGEBYLEX', DUE, before(from_band, 0), before(to_band, NEVER), 'LIMIT', '0', '1')[1]
+    if not first then
+      break
+    end
+    local band, at = read('>BI6', first)
+    from_band, time = band + 1, min(time, at)
+  end
+  return time
+end

@@ -1,0 +1,91 @@
+-- Leases. One covers a whole claim: CLAIMED keeps the members that it took from the due set, and
+-- LEASES has a mark for each of their jobs. Finishing a plain job changes only its mark.
+
+local PACKED, FILED, CANCELLED, CLOSED = ('pfc-'):byte(1, 4)
+-- The due times and serials that its packs span, and the worker's name.
+local LEASE = '>I6I6I7I7I2c0'
+
+-- By token, the packed serial. `false` means that there is none.
+local leases = {}
+
+local function decode_lease(token, record)
+  local first_due, last_due, first_serial, last_serial, worker, at = read(LEASE, record)
+  return {
+    token = token, first_due = first_due, last_due = last_due, first_serial = first_serial,
+    last_serial = last_serial, worker = worker, head = record:sub(1, at - 1), marks = { record:byte(at, -1) },
+  }
+end
+
+local function load_lease(token)
+  if leases[token] == nil then
+    local record = get(LEASES, token)
+    leases[token] = record and decode_lease(token, record)
+  end
+  return leases[token]
+end
+
+local function set_mark(lease, slot, mark)
+  lease.marks[slot], lease.changed = mark, true
+end
+
+-- The member that a slot's job came in, and its place there.
+local function member_at(lease, slot)
+  if not lease.members then
+    local members, places, count = {}, {}, 0
+    for _, member in ipairs(cmsgpack.unpack(get(CLAIMED, lease.token))) do
+      for place = 1, max(member:byte(15), 1) do
+        count = count + 1
+        members[count], places[count] = member, place
+      end
+    end
+    lease.members, lease.places, lease.unpacked = members, places, {}
+  end
+  return lease.members[slot], lease.places[slot]
+end
+
+local function handle_at(lease, slot)
+  local member, place = member_at(lease, slot)
+  if member:byte(15) == 0 then
+    return pointed_at(member)
+  end
+  local _, due, last, count = read(HEAD, member)
+  return generated_handle(due, last - count + place)
+end
+
+local function job_at(lease, slot)
+  if lease.marks[slot] ~= PACKED then
+    return load_job(handle_at(lease, slot))
+  end
+  local member, place = member_at(lease, slot)
+  lease.unpacked[member] = lease.unpacked[member] or unpack_jobs(member)
+  return lease.unpacked[member][place]
+end
+
+-- The lease and slot of a filed job, if it is running.
+local function holder_of(job)
+  local holder = get(RUNNING, job.handle)
+  if holder then
+    local token, slot = read('>c7I2', holder)
+    return load_lease(token), slot
+  end
+end
+
+local function set_deadline(token, length)
+  set_timer(DEADLINES, token, soon + length)
+  wake_at = min(wake_at, soon + length)
+end
+
+local function save_leases()
+  for token, lease in pairs(leases) do
+    if lease and lease.changed then
+      local marks = string.char(unpack(lease.marks))
+      local open = marks:find('[^-]')
+      put(LEASES, token, open and lease.head .. marks or false)
+      if not open then
+        put(CLAIMED, token, false)
+        put(DEADLINES, token, false)
+      end
+    end
+  end
+  leases = {}
+end

@@ -1,0 +1,110 @@
+-- A job's life. Each change takes the job out with `delist`, and then puts it where it belongs.
+-- The twin of sqlite/life.rs.
+
+local function enlist(job)
+  save(job)
+  live = live + 1
+  if job.expires > 0 then
+    set_timer(EXPIRIES, job.handle, job.expires)
+  end
+  if job.key == '' then
+    put(DUE, pointer(band_of(job), job.due, job), '0')
+    wake_at = min(wake_at, job.due)
+    return
+  end
+  put(DUE, pointer(BEHIND, job.due, job), '0')
+  put(LANES, lane_member(job), '0')
+  local lane = lane_of(job.key)
+  lane.jobs = lane.jobs + 1
+  lane.moved = lane.moved or lane.head == '' or turn_of(job) <= read('>I6', lane.head, 2)
+end
+
+local function delist(job, is_running)
+  jobs[job.handle], live = false, live - 1
+  put(JOBS, job.handle, false)
+  if job.expires > 0 then
+    put(EXPIRIES, job.handle, false)
+  end
+  local lane = job.key ~= '' and lane_of(job.key)
+  local is_head = lane and pointed_at(lane.head) == job.handle
+  if is_running then
+    running = running - 1
+    put(RUNNING, job.handle, false)
+  else
+    put(DUE, is_head and lane.head or pointer(lane and BEHIND or band_of(job), job.due, job), false)
+  end
+  if lane then
+    put(LANES, lane_member(job), false)
+    lane.jobs, lane.moved = lane.jobs - 1, true
+    if is_head then
+      lane.head = ''
+    elseif is_running then
+      lane.followers = lane.followers - 1
+    end
+  end
+  return lane
+end
+
+local function bury_expired(job)
+  note_error(job, job.expires, 'expired')
+  add_ended(job, DEAD, job.expires)
+end
+
+-- A successor lies in its forerunner's record, with a pointer only so that it is counted.
+local function take_successor(job)
+  if job.successor ~= '' then
+    local successor = decode(job.handle, job.successor)
+    put(DUE, pointer(BEHIND, successor.due, successor), false)
+    job.successor = ''
+    return successor
+  end
+end
+
+local function set_successor(job, successor)
+  job.successor = encode(successor)
+  put(DUE, pointer(BEHIND, successor.due, successor), '0')
+  save(job)
+end
+
+-- Verdicts.
+local FINISHED, RETRY, FAILED, EXPIRED, SNOOZE, HOLD, STOPPED, UNSTARTED, ASSIGN, LAPSED =
+  1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+
+local function settle(job, verdict, wait, text)
+  local lane, successor = delist(job, true), take_successor(job)
+  local again_at = resolve(AFTER, wait)
+  if lane and verdict ~= UNSTARTED and verdict ~= ASSIGN and verdict ~= EXPIRED then
+    lane.ran = true
+    lane.hold = verdict == HOLD and max(lane.hold, again_at) or lane.hold
+  end
+  if verdict <= FAILED then
+    job.attempts = min(job.attempts + 1, 2 ^ 32 - 1)
+  end
+  if verdict == RETRY or verdict == FAILED or verdict == LAPSED then
+    note_error(job, now, text)
+  end
+  if verdict == RETRY or verdict == SNOOZE or verdict == HOLD then
+    job.due, job.holds, job.lapses = again_at, verdict == SNOOZE and 0 or 1, 0
+  elseif verdict == LAPSED then
+    job.holds, job.lapses = 1, job.lapses + 1
+  elseif verdict == ASSIGN then
+    job.key, job.holds = text, 0
+  end
+
+  if job.cancelled == 1 then
+    forget(job)
+  elseif verdict == FINISHED then
+    retire(job, now)
+  elseif verdict == EXPIRED then
+    bury_expired(job)
+  elseif verdict == FAILED or job.lapses >= MAX_LAPSES then
+    add_ended(job, DEAD, now)
+  elseif successor then
+    forget(job)
+  else
+    enlist(job)
+  end
+  if successor then
+    enlist(successor)
+  end
+end

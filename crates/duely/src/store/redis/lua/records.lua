@@ -1,0 +1,79 @@
+-- Filed jobs: a record in JOBS under the job's handle. Scripts rewrite records, so a large payload
+-- lies apart in PAYLOADS.
+
+local RECORD, INLINE = '>I7I6I6I6BBBI4BI4I2c0I2c0I4c0I4c0', 2048
+local MAX_ERRORS, SUSPECT_LAPSES, MAX_LAPSES = 10, 2, 5
+
+-- By handle, as this script has left them. `false` means that there is none.
+local jobs = {}
+
+local function decode(handle, record, from)
+  local job_serial, due, sent_at, expires, priority, holds, cancelled, attempts, lapses, size, key,
+    errors, successor, headers, at = read(RECORD, record, from or 1)
+  return {
+    handle = handle, serial = job_serial, due = due, sent_at = sent_at, expires = expires,
+    priority = priority, holds = holds, cancelled = cancelled, attempts = attempts, lapses = lapses,
+    size = size, key = key, errors = errors, successor = successor, headers = headers,
+    payload = record:sub(at),
+  }
+end
+
+local function encode(job)
+  return pack(RECORD .. 'c0', job.serial, job.due, job.sent_at, job.expires, job.priority,
+    job.holds, job.cancelled, job.attempts, job.lapses, job.size, #job.key, job.key, #job.errors,
+    job.errors, #job.successor, job.successor, #job.headers, job.headers, job.payload)
+end
+
+local function load_jobs(handles)
+  for i, record in ipairs(get_all(JOBS, handles)) do
+    local handle = handles[i]
+    if jobs[handle] == nil then
+      jobs[handle] = record and decode(handle, record)
+    end
+  end
+end
+
+local function load_job(handle)
+  if jobs[handle] == nil then
+    local record = get(JOBS, handle)
+    jobs[handle] = record and decode(handle, record)
+  end
+  return jobs[handle]
+end
+
+local function save(job)
+  jobs[job.handle] = job
+  put(JOBS, job.handle, encode(job))
+end
+
+local function set_payload_apart(job)
+  if job.size > INLINE then
+    put(PAYLOADS, pack('>I7', job.serial), job.payload)
+    job.payload = ''
+  end
+end
+
+-- What must follow a job's record to make it whole.
+local function payload_apart(job_serial, size)
+  return size > INLINE and get(PAYLOADS, pack('>I7', job_serial)) or ''
+end
+
+local function forget(job)
+  if job.size > INLINE then
+    put(PAYLOADS, pack('>I7', job.serial), false)
+  end
+end
+
+local function note_error(job, time, text)
+  local starts, at = {}, 1
+  while at <= #job.errors do
+    starts[#starts + 1] = at
+    at = at + 12 + read('>I2', job.errors, at + 10)
+  end
+  local kept = job.errors:sub(starts[#starts - MAX_ERRORS + 2] or 1)
+  job.errors = kept .. pack('>I6I4I2c0', time, job.attempts, #text, text)
+end
+
+local function band_of(job)
+  return job.lapses >= SUSPECT_LAPSES and SUSPECT or job.priority
+end

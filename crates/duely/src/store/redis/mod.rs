@@ -1,0 +1,284 @@
+//! The Redis store. Each call is one script, which `lua/` holds.
+
+mod catalog;
+mod link;
+mod scripts;
+mod wire;
+
+use super::*;
+use crate::Outcome;
+use ::redis::{Cmd, FromRedisValue, Value, cmd};
+use bytes::{BufMut, Bytes};
+use link::{Link, refusal};
+use parking_lot::Mutex;
+use scripts::{KEYS, Lua};
+use std::collections::HashSet;
+use wire::{NEVER, Reader};
+
+pub(super) struct Redis {
+    link: Link,
+    namespace: String,
+    clock: Option<Clock>,
+    /// Queues that this process has listed in the namespace.
+    registered: Mutex<HashSet<String>>,
+}
+
+impl Redis {
+    pub(super) async fn open(address: &Address, clock: Option<Clock>) -> Result<Self> {
+        let link = Link::open(address).await?;
+        if let Some(clock) = &clock {
+            clock.wakes(&link.signals);
+        }
+        let namespace = address.namespace.clone();
+        let store = Self { link, namespace, clock, registered: Mutex::default() };
+        let format: Option<u64> =
+            store.query(cmd("GET").arg(store.namespace_key("format"))).await?;
+        check_format(format.unwrap_or(FORMAT))?;
+        Ok(store)
+    }
+
+    /// The braces put all of a queue's keys in one slot of a cluster.
+    fn key(&self, queue: &str, name: &str) -> String {
+        ["duely:{", &self.namespace, "/", queue, "}:", name].concat()
+    }
+
+    fn namespace_key(&self, name: &str) -> String {
+        format!("duely:{{{}}}:{name}", self.namespace)
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        parse(self.link.run(command).await?.map_err(refusal)?)
+    }
+
+    /// A call of `script`, with the clock as its first argument.
+    fn call(&self, script: &Lua, keys: impl ExactSizeIterator<Item = String>) -> Cmd {
+        let mut call = cmd("EVALSHA");
+        call.arg(script.hash()).arg(keys.len());
+        keys.for_each(|key| _ = call.arg(key));
+        match &self.clock {
+            Some(clock) => call.arg(clock.millis() * 1000),
+            None => call.arg(""),
+        };
+        call
+    }
+
+    async fn eval<T: FromRedisValue>(&self, script: &Lua, call: &Cmd) -> Result<T> {
+        let mut result = self.link.run(call).await?;
+        // A server forgets its scripts when it restarts, and a replica never had them.
+        if result.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            let mut with_source = cmd("EVAL");
+            with_source.arg(script.source);
+            for argument in call.args_iter().skip(2) {
+                if let ::redis::Arg::Simple(bytes) = argument {
+                    with_source.arg(bytes);
+                }
+            }
+            result = self.link.run(&with_source).await?;
+        }
+        parse(result.map_err(refusal)?)
+    }
+
+    /// Runs one of a queue's scripts. Returns the store's time in microseconds, and the result.
+    async fn run<T: FromRedisValue>(
+        &self,
+        script: &Lua,
+        queue: &str,
+        arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
+    ) -> Result<(u64, T)> {
+        let mut call =
+            self.call(script, KEYS[..script.keys].iter().map(|key| self.key(queue, key)));
+        let (now, is_new, result): (u64, bool, Value) =
+            self.eval(script, arguments(&mut call)).await?;
+        if is_new {
+            // The server may have lost its data since we listed the queue. The script's work is
+            // done, so a failure here waits for the next call.
+            self.registered.lock().remove(queue);
+            self.register(queue).await.ok();
+        }
+        Ok((now, parse(result)?))
+    }
+
+    async fn register(&self, queue: &str) -> Result<()> {
+        if !self.registered.lock().contains(queue) {
+            let keys = ["format", "queues"].map(|name| self.namespace_key(name));
+            let mut call = self.call(&scripts::REGISTER, keys.into_iter());
+            let result = self.eval::<()>(&scripts::REGISTER, call.arg(FORMAT).arg(queue)).await;
+            result.map_err(|error| match error.kind() {
+                // Whatever became of this, the caller's own command was never sent.
+                ErrorKind::Uncertain => Error::new(ErrorKind::Unavailable, "Redis did not answer"),
+                _ => error,
+            })?;
+            self.registered.lock().insert(queue.into());
+        }
+        Ok(())
+    }
+
+    /// `None` if the queue may be too full for them all.
+    async fn send_packs(&self, queue: &str, jobs: &[Outgoing]) -> Result<Option<Vec<Accepted>>> {
+        let (specs, packs) = wire::packs(jobs);
+        let sending = self
+            .run(&scripts::SEND_PACKS, queue, |call| call.arg(jobs.len()).arg(specs).arg(packs));
+        let (now, answer): (u64, Vec<u64>) = sending.await?;
+        let [last, delay] = answer[..] else { return Ok(None) };
+        let accepted = |(job, serial): (&Outgoing, u64)| Accepted::Stored {
+            outcome: Outcome::Created,
+            due: job.due.resolve(now, delay),
+            serial,
+        };
+        Ok(Some(jobs.iter().zip(last + 1 - jobs.len() as u64..).map(accepted).collect()))
+    }
+}
+
+fn parse<T: FromRedisValue>(value: Value) -> Result<T> {
+    // The cause would quote the reply, and so payloads.
+    T::from_redis_value(value).map_err(|_| Error::damaged("key"))
+}
+
+fn with_jobs<'a>(call: &'a mut Cmd, jobs: &[Outgoing]) -> &'a mut Cmd {
+    jobs.iter().fold(call, |call, job| call.arg(wire::new_job(job)))
+}
+
+fn accepted(from: &mut Reader) -> Result<Accepted> {
+    let (code, due, serial) = (from.number(1)?, from.number(6)?, from.number(7)?);
+    let stored = |outcome| Accepted::Stored { outcome, due, serial };
+    Ok(match code {
+        1 => stored(Outcome::Created),
+        2 => stored(Outcome::Kept),
+        3 => stored(Outcome::Replaced),
+        4 => Accepted::QueueFull,
+        5 => Accepted::KeyFull,
+        _ => Accepted::OtherKey,
+    })
+}
+
+/// Reads a token, and then packs and pointers, each pointer followed by its record.
+fn lease(parts: Vec<Value>) -> Result<Lease> {
+    let mut parts = parts.into_iter().map(|part| parse::<Vec<u8>>(part).map(Bytes::from));
+    let mut next = || parts.next().transpose();
+    let (serial, mut jobs) = (crate::id::number(&next()?.unwrap_or_default()), Vec::new());
+    while let Some(member) = next()? {
+        match member.get(14..) {
+            Some([0, handle @ ..]) => jobs.push(wire::record(handle, next()?.unwrap_or_default())?),
+            _ => wire::unpack(member, &mut jobs)?,
+        }
+    }
+    Ok(Lease { serial, jobs })
+}
+
+#[async_trait]
+impl Store for Redis {
+    async fn send(
+        &self,
+        queue: &str,
+        jobs: Vec<Outgoing>,
+        in_order: bool,
+    ) -> Result<Vec<Accepted>> {
+        self.register(queue).await?;
+        if jobs.iter().all(|job| job.is_plain(wire::PLAIN_BYTES))
+            && let Some(accepted) = self.send_packs(queue, &jobs).await?
+        {
+            return Ok(accepted);
+        }
+        let sending = self.run(&scripts::SEND, queue, |call| with_jobs(call.arg(in_order), &jobs));
+        let (_, answers): (_, Vec<u8>) = sending.await?;
+        Reader::all(answers.into(), accepted)
+    }
+
+    async fn exchange(&self, queue: &str, request: Exchange) -> Result<Exchanged> {
+        type Reply = (Vec<u8>, Vec<Vec<u8>>, Vec<Vec<Value>>, u64, bool, bool, Vec<(u64, String)>);
+        let Exchange { settle, renew, claim, lease: length, worker, version } = request;
+        let mut tokens = Vec::new();
+        renew.into_iter().for_each(|lease| tokens.put_uint(lease, 7));
+        let exchanging = self.run(&scripts::EXCHANGE, queue, |call| {
+            call.arg(version).arg(&*worker).arg(length).arg(claim.max).arg(claim.followers);
+            call.arg(claim.suspect).arg(claim.lease_each).arg(tokens).arg(wire::verdicts(settle))
+        });
+        let (now, reply): (_, Reply) = exchanging.await?;
+        let (stale, marks, leases, next, suspects, throttled, mut config) = reply;
+        let token =
+            |from: &mut Reader| Ok(Token { lease: from.number(7)?, slot: from.number(2)? as u16 });
+        let cancelled = |marks: Vec<u8>| {
+            let slots = (0..).zip(&marks).filter(|(_, mark)| **mark == b'c').map(|(slot, _)| slot);
+            (!marks.is_empty()).then(|| slots.collect())
+        };
+        Ok(Exchanged {
+            now,
+            stale: Reader::all(stale.into(), token)?,
+            renewed: marks.into_iter().map(cancelled).collect(),
+            leases: leases.into_iter().map(lease).collect::<Result<_>>()?,
+            next: Some(next).filter(|&next| next < NEVER),
+            suspects,
+            throttled,
+            config: config.pop().map(|(version, document)| Stored { version, document }),
+        })
+    }
+
+    async fn watch(&self, queue: &str) -> Result<Watch> {
+        let channel = self.key(queue, KEYS[0]);
+        let watch = self.link.signals.watch(&channel);
+        self.link.subscribe(&channel).await?;
+        Ok(watch)
+    }
+
+    async fn config(&self, queue: &str) -> Result<(Stored, Millis)> {
+        let (now, (version, document)) = self.run(&scripts::CONFIG, queue, |call| call).await?;
+        Ok((Stored { version, document }, now / 1000))
+    }
+
+    async fn swap_config(&self, queue: &str, swap: Swap) -> Result<bool> {
+        self.register(queue).await?;
+        let rules = serde_json::to_string(&swap.rules).map_err(Error::invalid)?;
+        let swapping = self.run(&scripts::SWAP, queue, |call| {
+            call.arg(swap.expected).arg(swap.new.version).arg(&swap.new.document).arg(rules);
+            with_jobs(call.arg(swap.reopen_keys), &swap.jobs)
+        });
+        Ok(swapping.await?.1)
+    }
+
+    async fn tally(&self, queue: &str, horizons: usize) -> Result<Tally> {
+        let counting = self.run(&scripts::TALLY, queue, |call| call.arg(&HORIZONS[..horizons]));
+        let (now, (due_by, waiting, running, dead, done, first_due, next_start, paused, untidy)) =
+            counting.await?;
+        Ok(Tally {
+            now: now / 1000,
+            waiting,
+            due_by,
+            running,
+            dead,
+            done,
+            first_due: Some(first_due).filter(|&due| due < NEVER),
+            throttled_until: Some(next_start).filter(|&start| start > 0),
+            paused,
+            untidy,
+        })
+    }
+
+    async fn queues(&self) -> Result<Vec<String>> {
+        self.query(cmd("SMEMBERS").arg(self.namespace_key("queues"))).await
+    }
+
+    async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool> {
+        let (key, binding) = (self.namespace_key("bindings"), format!("{topic}/{queue}"));
+        // Asked first, as a full server refuses even a write that would change nothing.
+        let score: Option<f64> = self.query(cmd("ZSCORE").arg(&key).arg(&binding)).await?;
+        match (score.is_some(), bound) {
+            (false, true) => self.query(cmd("ZADD").arg(key).arg(0).arg(binding)).await,
+            (true, false) => self.query(cmd("ZREM").arg(key).arg(binding)).await,
+            _ => Ok(false),
+        }
+    }
+
+    async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>> {
+        // `0` is the character after `/`.
+        let range =
+            topic.map_or(["-".into(), "+".into()], |it| [format!("[{it}/"), format!("({it}0")]);
+        let key = self.namespace_key("bindings");
+        let bindings: Vec<String> = self.query(cmd("ZRANGEBYLEX").arg(key).arg(&range)).await?;
+        let pairs = bindings.iter().filter_map(|binding| binding.split_once('/'));
+        Ok(pairs.map(|(topic, queue)| (topic.into(), queue.into())).collect())
+    }
+
+    fn catalog(&self) -> Option<&dyn Catalog> {
+        Some(self)
+    }
+}

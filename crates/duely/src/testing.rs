@@ -1,0 +1,226 @@
+//! Tests with no server and no sleep.
+//!
+//! ```
+//! use duely::{Job, Listener, testing::Harness};
+//! use std::time::Duration;
+//!
+//! # #[tokio::main] async fn main() -> duely::Result<()> {
+//! let mut test = Harness::new().await?;
+//! let duely = test.duely().clone();
+//! let mail = duely.queue::<String>("mail");
+//! test.start(duely.worker().listen(Listener::new("mail", |_: Job<String>| async {}))).await?;
+//!
+//! mail.send("your trial ends").after(Duration::from_secs(86_400)).await?;
+//! test.assert_sent(&mail, "your trial ends");
+//! assert_eq!(test.advance(Duration::from_secs(86_399)).await?, 0);
+//! assert_eq!(test.advance(Duration::from_secs(1)).await?, 1);
+//! # Ok(()) }
+//! ```
+
+use crate::id::Handle;
+use crate::store::{Listed, Outgoing, Record, Signals, Status};
+use crate::time::{Millis, Rfc3339, from_millis, millis, system_micros, to_millis};
+use crate::worker::Pump;
+use crate::{Duely, JobInfo, Outcome, Payload, Queue, Result, Worker};
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+/// A clock that stands still until it is moved. A store connected through it keeps its time.
+#[derive(Clone)]
+pub struct Clock(Arc<Hands>);
+
+struct Hands {
+    now: AtomicU64,
+    stores: Mutex<Vec<Weak<Signals>>>,
+}
+
+impl Clock {
+    /// A clock that shows this time.
+    pub fn at(time: SystemTime) -> Self {
+        Self(Arc::new(Hands { now: to_millis(time).into(), stores: Mutex::default() }))
+    }
+
+    /// Connects to a SQLite, memory or Redis store that keeps this clock's time.
+    pub async fn connect(&self, url: impl AsRef<str>) -> Result<Duely> {
+        Duely::open(url.as_ref(), Some(self.clone()), None).await
+    }
+
+    /// The time that it shows.
+    pub fn now(&self) -> SystemTime {
+        from_millis(self.millis())
+    }
+
+    /// Moves it forward, and wakes the workers.
+    pub fn advance(&self, by: Duration) {
+        self.set(self.now() + by);
+    }
+
+    /// Moves it to any time, and wakes the workers.
+    pub fn set(&self, time: SystemTime) {
+        self.0.now.store(to_millis(time), SeqCst);
+        self.0.stores.lock().iter().filter_map(Weak::upgrade).for_each(|store| store.wake_all());
+    }
+
+    pub(crate) fn millis(&self) -> Millis {
+        self.0.now.load(SeqCst)
+    }
+
+    pub(crate) fn wakes(&self, signals: &Arc<Signals>) {
+        self.0.stores.lock().push(Arc::downgrade(signals));
+    }
+}
+
+impl Default for Clock {
+    /// A clock that shows the start of the present second.
+    fn default() -> Self {
+        Self::at(from_millis(system_micros() / 1_000_000 * 1000))
+    }
+}
+
+/// An in-memory store on a [`Clock`], and workers that run only when the test says so.
+pub struct Harness {
+    duely: Duely,
+    clock: Clock,
+    journal: Journal,
+    pumps: Vec<Pump>,
+}
+
+impl Harness {
+    /// An empty store, with its clock at the start of the present second.
+    pub async fn new() -> Result<Self> {
+        Self::at(Clock::default().now()).await
+    }
+
+    /// An empty store, with its clock at this time.
+    pub async fn at(time: SystemTime) -> Result<Self> {
+        let (clock, journal) = (Clock::at(time), Journal::default());
+        let duely = Duely::open("memory://", Some(clock.clone()), Some(journal.clone())).await?;
+        Ok(Self { duely, clock, journal, pumps: Vec::new() })
+    }
+
+    /// The connection to hand to the code under test.
+    pub fn duely(&self) -> &Duely {
+        &self.duely
+    }
+
+    /// The store's clock.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Starts a worker: its listeners declare their queues, and its `on_start` runs.
+    pub async fn start(&mut self, worker: Worker) -> Result<()> {
+        self.pumps.extend(worker.start().await?);
+        Ok(())
+    }
+
+    /// Runs every job that is due, and those that they send for now. Returns how many ran.
+    pub async fn run_due(&mut self) -> Result<u64> {
+        self.advance(Duration::ZERO).await
+    }
+
+    /// Moves the clock forward, stopping at each time when something is due to run it. Returns
+    /// how many jobs ran, counting each attempt.
+    pub async fn advance(&mut self, by: Duration) -> Result<u64> {
+        let (end, mut total) = (self.clock.millis() + millis(by), 0);
+        loop {
+            let rounds = try_join_all(self.pumps.iter_mut().map(Pump::run_until_idle)).await?;
+            let ran: u64 = rounds.iter().map(|round| round.ran).sum();
+            total += ran;
+            // A handler may have sent to a queue whose round had already ended.
+            if ran > 0 {
+                continue;
+            }
+            if self.clock.millis() >= end {
+                return Ok(total);
+            }
+            let next = rounds.iter().filter_map(|round| round.next).fold(end, Millis::min);
+            self.clock.set(from_millis(next.max(self.clock.millis() + 1)));
+        }
+    }
+
+    /// Every job that was sent to this queue, as it was then, whether or not it has run since.
+    pub fn sent<T>(&self, queue: &Queue<T>) -> Vec<JobInfo> {
+        self.journal.0.lock().iter().filter(|job| job.queue == queue.name()).cloned().collect()
+    }
+
+    /// Returns the latest job that was sent to this queue with this payload.
+    ///
+    /// # Panics
+    /// If there is none, listing what was sent.
+    #[track_caller]
+    pub fn assert_sent<T>(&self, queue: &Queue<T>, payload: impl Payload<T>) -> JobInfo {
+        let payload = payload.encode().expect("the expected payload cannot be encoded");
+        let digest = |payload: &[u8]| crate::id::unique(None, payload);
+        let sent = self.sent(queue);
+        match sent.iter().rfind(|job| digest(&job.payload) == digest(&payload)) {
+            Some(job) => job.clone(),
+            None => panic!(
+                "{} was not sent to queue `{}`; {}",
+                String::from_utf8_lossy(&payload),
+                queue.name(),
+                describe(&sent)
+            ),
+        }
+    }
+
+    /// # Panics
+    /// If anything was sent to this queue, listing it.
+    #[track_caller]
+    pub fn assert_nothing_sent<T>(&self, queue: &Queue<T>) {
+        let (sent, name) = (self.sent(queue), queue.name());
+        assert!(sent.is_empty(), "expected no jobs in queue `{name}`; {}", describe(&sent));
+    }
+}
+
+fn describe(jobs: &[JobInfo]) -> String {
+    let line = |job: &JobInfo| {
+        format!(
+            "\n  {} due {}: {}",
+            job.id,
+            Rfc3339(job.due),
+            String::from_utf8_lossy(&job.payload)
+        )
+    };
+    format!("found {}{}", jobs.len(), jobs.iter().map(line).collect::<String>())
+}
+
+/// The jobs that were sent under a [`Harness`].
+#[derive(Clone, Default)]
+pub(crate) struct Journal(Arc<Mutex<Vec<JobInfo>>>);
+
+impl Journal {
+    pub(crate) fn note<T>(
+        &self,
+        queue: &Queue<T>,
+        job: &Outgoing,
+        outcome: Outcome,
+        due: Millis,
+        serial: u64,
+    ) {
+        let Some(now) = queue.duely().clock().map(Clock::millis) else { return };
+        if outcome == Outcome::Kept {
+            return;
+        }
+        let record = Record {
+            handle: job.handle.clone().unwrap_or(Handle::Generated { due, serial }),
+            serial,
+            due,
+            sent_at: now,
+            expires: job.expires.map(|expires| expires.resolve(now * 1000, 0)),
+            priority: job.priority,
+            key: job.key.clone(),
+            attempts: 0,
+            lapses: 0,
+            errors: Bytes::new(),
+            headers: job.headers.clone(),
+            payload: job.payload.clone(),
+        };
+        let listed = Listed { record, status: Status::Waiting, cursor: (0, 0) };
+        self.0.lock().push(queue.info(listed, now));
+    }
+}

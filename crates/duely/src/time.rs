@@ -1,0 +1,128 @@
+//! Times as the stores keep them, and a sleep finer than tokio's.
+
+use crate::store::Due;
+use crate::{Error, Result};
+use jiff::{Timestamp, ZonedDateTime};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+/// Milliseconds: a length of time, or a time counted from 1970.
+pub(crate) type Millis = u64;
+
+/// The last time that a job may have, late in the year 9999.
+pub(crate) const LATEST: Millis = 253_402_207_200_000;
+
+/// A time, or a delay from now by the store's clock.
+///
+/// Made from a [`SystemTime`], a jiff [`Timestamp`] or [`ZonedDateTime`], or a [`Duration`].
+#[derive(Clone, Copy, Debug)]
+pub struct When(Due);
+
+impl When {
+    pub(crate) fn checked(self) -> Result<Due> {
+        match self.0 {
+            Due::At(at) if at > LATEST => Err(Error::invalid(format!(
+                "the time {} s after 1970 is past the year 9999",
+                at / 1000
+            ))),
+            // A day to spare, since the store's clock is not ours.
+            Due::After(delay) if delay > LATEST - 86_400_000 - system_micros() / 1000 => Err(
+                Error::invalid(format!("a delay of {} s ends past the year 9999", delay / 1000)),
+            ),
+            due => Ok(due),
+        }
+    }
+}
+
+impl From<Duration> for When {
+    fn from(delay: Duration) -> Self {
+        Self(Due::After(millis(delay)))
+    }
+}
+
+impl From<SystemTime> for When {
+    fn from(time: SystemTime) -> Self {
+        Self(Due::At(to_millis(time)))
+    }
+}
+
+impl From<Timestamp> for When {
+    fn from(time: Timestamp) -> Self {
+        Self(Due::At(time.as_duration().try_into().map_or(0, millis)))
+    }
+}
+
+impl From<&ZonedDateTime> for When {
+    fn from(time: &ZonedDateTime) -> Self {
+        time.timestamp().into()
+    }
+}
+
+impl From<ZonedDateTime> for When {
+    fn from(time: ZonedDateTime) -> Self {
+        time.timestamp().into()
+    }
+}
+
+/// Rounds up, so that nothing is early.
+pub(crate) fn millis(length: Duration) -> Millis {
+    let fraction = length.subsec_nanos().div_ceil(1_000_000);
+    length.as_secs().saturating_mul(1000).saturating_add(fraction.into())
+}
+
+pub(crate) fn to_millis(time: SystemTime) -> Millis {
+    time.duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub(crate) fn from_millis(time: Millis) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(time)
+}
+
+pub(crate) fn timestamp(time: Millis) -> Timestamp {
+    Timestamp::from_millisecond(time.min(LATEST) as i64).unwrap_or(Timestamp::MAX)
+}
+
+pub(crate) fn system_micros() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
+
+/// A time as RFC 3339 with milliseconds, the form that all JSON and messages use.
+pub(crate) struct Rfc3339(pub SystemTime);
+
+impl std::fmt::Display for Rfc3339 {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.3}", timestamp(to_millis(self.0)))
+    }
+}
+
+impl serde::Serialize for Rfc3339 {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+pub(crate) fn serialize<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&Rfc3339(*time))
+}
+
+pub(crate) fn serialize_option<S: serde::Serializer>(
+    time: &Option<SystemTime>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&time.map(Rfc3339), to)
+}
+
+/// Sleeps until `deadline`. Tokio's timer is up to 2 ms late, so a thread sleeps the last part.
+pub(crate) async fn sleep_until(deadline: Instant) {
+    const SLACK: Duration = Duration::from_millis(2);
+    let left = move || deadline.saturating_duration_since(Instant::now());
+    if left() > SLACK {
+        tokio::time::sleep(left() - SLACK).await;
+    }
+    if !left().is_zero() {
+        tokio::select! {
+            _ = tokio::task::spawn_blocking(move || std::thread::sleep(left())) => {}
+            // Blocking handlers may have taken every thread of the pool.
+            () = tokio::time::sleep(left() + SLACK) => {}
+        }
+    }
+}

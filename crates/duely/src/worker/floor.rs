@@ -1,0 +1,174 @@
+//! Where claimed jobs wait for a handler and run.
+
+use super::ending::Ending;
+use super::job::Held;
+use super::listener::Listener;
+use crate::consumer::Consumer;
+use crate::settings::Policy;
+use duely_syntax::format_duration;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+/// A job that has left the floor.
+pub(super) struct Finished {
+    pub job: Arc<Held>,
+    pub ending: Ending,
+    /// `None` if it never started.
+    pub took: Option<Duration>,
+}
+
+pub(super) struct Floor {
+    pub listener: Listener,
+    consumer: Arc<Consumer>,
+    jobs: Mutex<Jobs>,
+    /// Rung when there is something in `finished`.
+    pub bell: Notify,
+}
+
+#[derive(Default)]
+struct Jobs {
+    waiting: VecDeque<Arc<Held>>,
+    finished: Vec<Finished>,
+    /// Tasks that take from `waiting` until it is empty. Reusing one costs less than a spawn.
+    runners: usize,
+}
+
+impl Floor {
+    pub(super) fn new(listener: Listener, consumer: Arc<Consumer>) -> Arc<Self> {
+        Arc::new(Self { listener, consumer, jobs: Mutex::default(), bell: Notify::new() })
+    }
+
+    pub(super) fn add(self: &Arc<Self>, new: Vec<Arc<Held>>, runners: &mut JoinSet<()>) {
+        let mut jobs = self.jobs.lock();
+        let more = new.len().min(self.listener.concurrency - jobs.runners);
+        jobs.waiting.extend(new);
+        jobs.runners += more;
+        drop(jobs);
+        while runners.try_join_next().is_some() {}
+        for _ in 0..more {
+            runners.spawn(self.clone().run());
+        }
+    }
+
+    pub(super) fn take_finished(&self) -> Vec<Finished> {
+        let mut jobs = self.jobs.lock();
+        let room = jobs.finished.len();
+        std::mem::replace(&mut jobs.finished, Vec::with_capacity(room))
+    }
+
+    /// Handlers that could start now.
+    pub(super) fn free_runners(&self) -> usize {
+        self.listener.concurrency - self.jobs.lock().runners
+    }
+
+    /// When the oldest job that still waits for a busy handler was claimed.
+    pub(super) fn waiting_since(&self) -> Option<Instant> {
+        let jobs = self.jobs.lock();
+        let oldest = jobs.waiting.front().filter(|_| jobs.runners == self.listener.concurrency);
+        oldest.map(|job| job.claim.asked)
+    }
+
+    /// Finishes, unstarted, the jobs that wait.
+    pub(super) fn hand_back(&self) {
+        let Jobs { waiting, finished, .. } = &mut *self.jobs.lock();
+        let unstarted = |job| Finished { job, ending: Ending::Unstarted, took: None };
+        finished.extend(waiting.drain(..).map(unstarted));
+    }
+
+    async fn run(self: Arc<Self>) {
+        let (mut batch, mut ended) = (Vec::new(), Vec::new());
+        let mut claim = None;
+        let mut config = self.consumer.config();
+        while self.next(&mut ended, &mut batch) {
+            if claim.replace(batch[0].token.lease) != Some(batch[0].token.lease) {
+                config = self.consumer.config();
+            }
+            let began = Instant::now();
+            // A process that was frozen may wake with jobs that are no longer its own.
+            let lost = |job: &mut Arc<Held>| {
+                job.is_stopped() || began.duration_since(job.claim.asked) >= config.policy.lease
+            };
+            let unstarted = |job| Finished { job, ending: Ending::Unstarted, took: None };
+            ended.extend(batch.extract_if(.., lost).map(unstarted));
+            if !batch.is_empty() {
+                let outcome = self.call(&batch, &config.policy).await;
+                let took = Some(began.elapsed());
+                ended.extend(batch.drain(..).map(|job| {
+                    let ending = ending(&job, &outcome);
+                    Finished { job, ending, took }
+                }));
+            }
+            // Handlers that never wait would otherwise keep the pump off this thread.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Hands in what has `ended`, and takes the next batch. False ends the runner.
+    fn next(&self, ended: &mut Vec<Finished>, batch: &mut Vec<Arc<Held>>) -> bool {
+        let mut jobs = self.jobs.lock();
+        let ring = !ended.is_empty() && jobs.finished.is_empty();
+        jobs.finished.append(ended);
+        batch.extend(jobs.waiting.pop_front());
+        while let Some(first) = batch.first().filter(|_| batch.len() < self.listener.batch) {
+            let joins = |next: &mut Arc<Held>| match self.listener.by_key {
+                true => next.record.key.is_some() && next.record.key == first.record.key,
+                false => !first.is_suspect() && !next.is_suspect(),
+            };
+            let Some(next) = jobs.waiting.pop_front_if(joins) else { break };
+            batch.push(next);
+        }
+        jobs.runners -= usize::from(batch.is_empty());
+        drop(jobs);
+        if ring || batch.is_empty() {
+            self.bell.notify_one();
+        }
+        !batch.is_empty()
+    }
+
+    /// `Err` is an ending that the worker imposed.
+    async fn call(&self, batch: &[Arc<Held>], policy: &Policy) -> Result<Ending, Ending> {
+        let (first, queue) = (&batch[0], self.listener.queue.as_str());
+        let span = tracing::info_span!(
+            "job",
+            queue,
+            id = first.id(),
+            key = first.record.key,
+            attempt = first.attempt(),
+            batch = (self.listener.batch > 1).then_some(batch.len()),
+        );
+        let handler =
+            AssertUnwindSafe(async { (self.listener.handler)(batch).await }).catch_unwind();
+        let mut handler = std::pin::pin!(handler.instrument(span));
+        match tokio::time::timeout(policy.timeout, &mut handler).await {
+            Ok(result) => Ok(result.unwrap_or_else(Ending::of_panic)),
+            Err(_) => {
+                batch.iter().for_each(|job| job.stop());
+                if self.listener.blocking {
+                    // Its thread cannot be stopped, so the job stays ours until that returns.
+                    handler.await.ok();
+                }
+                Err(Ending::failed(format!("timed out after {}", format_duration(policy.timeout))))
+            }
+        }
+    }
+}
+
+fn ending(job: &Held, outcome: &Result<Ending, Ending>) -> Ending {
+    let ending = match (job.ending.get(), outcome) {
+        (Some(own), _) => own,
+        (None, Ok(_)) if job.is_stopped() => &Ending::Stopped,
+        (None, Ok(ending) | Err(ending)) => ending,
+    };
+    if let Some(error) = ending.error() {
+        let (queue, id) = (job.claim.queue.name(), job.id());
+        tracing::warn!(queue, id, attempt = job.attempt(), error, "a job failed");
+    }
+    ending.clone()
+}

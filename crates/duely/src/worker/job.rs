@@ -1,0 +1,188 @@
+//! A job as its handler sees it.
+
+use super::ending::{BoxError, Ending};
+use super::state::{self, States};
+use crate::codec::{Headers, decode_headers};
+use crate::store::{Record, SUSPECT_LAPSES, Token};
+use crate::time::from_millis;
+use crate::{Priority, Queue, State};
+use bytes::Bytes;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::{Instant, SystemTime};
+use tokio::sync::Notify;
+
+/// A running job, whose payload is a `T`.
+pub struct Job<T> {
+    pub(super) payload: T,
+    pub(super) held: Arc<Held>,
+}
+
+/// A job that this worker has claimed.
+pub(super) struct Held {
+    pub record: Record,
+    pub token: Token,
+    pub claim: Arc<Origin>,
+    stop: AtomicBool,
+    /// Set for one job of a batch, whatever the handler then returns.
+    pub ending: OnceLock<Box<Ending>>,
+    id: OnceLock<String>,
+    headers: OnceLock<Headers>,
+}
+
+/// What the jobs of one claim share.
+pub(super) struct Origin {
+    pub queue: Queue<Bytes>,
+    pub states: Arc<States>,
+    /// When the claim was asked for. Its lease began no earlier.
+    pub asked: Instant,
+    pub stopping: Notify,
+}
+
+impl Held {
+    pub(super) fn new(record: Record, token: Token, claim: Arc<Origin>) -> Arc<Self> {
+        let (stop, ending, id, headers) = Default::default();
+        Arc::new(Self { record, token, claim, stop, ending, id, headers })
+    }
+
+    pub(super) fn id(&self) -> &str {
+        self.id.get_or_init(|| self.claim.queue.spelling().id(&self.record.handle))
+    }
+
+    pub(super) fn attempt(&self) -> u32 {
+        self.record.attempts.saturating_add(1)
+    }
+
+    pub(super) fn is_suspect(&self) -> bool {
+        self.record.lapses >= SUSPECT_LAPSES
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stop.load(SeqCst)
+    }
+
+    pub(super) fn stop(&self) {
+        self.stop.store(true, SeqCst);
+        self.claim.stopping.notify_waiters();
+    }
+}
+
+impl<T> Job<T> {
+    /// The payload.
+    pub fn payload(&self) -> &T {
+        &self.payload
+    }
+
+    /// Takes the payload.
+    pub fn into_payload(self) -> T {
+        self.payload
+    }
+
+    /// The id that the sender chose, or a generated one.
+    pub fn id(&self) -> &str {
+        self.held.id()
+    }
+
+    /// Text that is the same for each attempt of this job, and differs for every other job, even
+    /// one that reuses its id. A receiver can drop repeats by it.
+    pub fn idempotency_key(&self) -> String {
+        let record = &self.held.record;
+        let handle = crate::id::Handle::Generated { due: record.sent_at, serial: record.serial };
+        self.held.claim.queue.spelling().id(&handle)
+    }
+
+    /// The name of its queue.
+    pub fn queue(&self) -> &str {
+        self.held.claim.queue.name()
+    }
+
+    /// Its lane.
+    pub fn key(&self) -> Option<&str> {
+        self.held.record.key.as_deref()
+    }
+
+    /// Its priority.
+    pub fn priority(&self) -> Priority {
+        self.held.record.priority
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.held.attempt()
+    }
+
+    /// When this attempt fell due.
+    pub fn due(&self) -> SystemTime {
+        from_millis(self.held.record.due)
+    }
+
+    /// When the store accepted it.
+    pub fn sent_at(&self) -> SystemTime {
+        from_millis(self.held.record.sent_at)
+    }
+
+    /// Its headers.
+    pub fn headers(&self) -> &BTreeMap<String, String> {
+        self.held.headers.get_or_init(|| decode_headers(&self.held.record.headers))
+    }
+
+    /// The value of one header.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers().get(name).map(String::as_str)
+    }
+
+    /// The connection that the job came through, for sending more.
+    pub fn duely(&self) -> &crate::Duely {
+        self.held.claim.queue.duely()
+    }
+
+    /// The worker's shared value of type `S`.
+    ///
+    /// # Panics
+    /// If there is none. [`Listener::needs`](crate::Listener::needs) finds that out at start-up.
+    pub fn state<S: Send + Sync + 'static>(&self) -> State<S> {
+        let state = self.held.claim.states.get();
+        state.unwrap_or_else(|| panic!("{}", state::missing(std::any::type_name::<S>())))
+    }
+
+    /// Whether the handler should stop: the job was cancelled, timed out or lost its lease, or the
+    /// worker's grace period is over.
+    pub fn is_cancelled(&self) -> bool {
+        self.held.is_stopped()
+    }
+
+    /// Completes once [`is_cancelled`](Self::is_cancelled) is true.
+    pub fn cancelled(&self) -> impl Future<Output = ()> + Send + use<T> {
+        let held = self.held.clone();
+        async move {
+            loop {
+                let stopping = held.claim.stopping.notified();
+                if held.is_stopped() {
+                    return;
+                }
+                stopping.await;
+            }
+        }
+    }
+
+    /// Fails this job of a batch, whatever the handler returns for the rest.
+    pub fn fail(&self, error: impl Into<BoxError>) {
+        self.held.ending.get_or_init(|| Box::new(Ending::of_error(&*error.into())));
+    }
+
+    /// Marks this job of a batch as done, whatever the handler returns for the rest.
+    pub fn done(&self) {
+        self.held.ending.get_or_init(|| Box::new(Ending::Done));
+    }
+}
+
+impl<T: std::fmt::Debug> std::fmt::Debug for Job<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Job")
+            .field("id", &self.id())
+            .field("attempt", &self.attempt())
+            .field("payload", &self.payload)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,220 @@
+//! Running listeners.
+//!
+//! Each listener has a [`Pump`] that talks to the store, and a floor where its handlers run.
+
+mod ending;
+mod floor;
+mod holdings;
+mod job;
+mod listener;
+mod prefetch;
+mod pump;
+mod state;
+
+pub(crate) use ending::Ending;
+pub use ending::{HandlerResult, Retry, give_up, hold_key, move_to_key, retry_in, snooze};
+pub use job::Job;
+pub use listener::Listener;
+pub(crate) use pump::Pump;
+pub use state::State;
+
+use crate::__private::Discovered;
+use crate::{Duely, Error, ErrorKind, Result};
+use futures_util::future::BoxFuture;
+use state::States;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+
+type Hook = Box<dyn FnOnce(Duely) -> BoxFuture<'static, Ending> + Send>;
+
+/// Runs listeners until it is told to stop.
+///
+/// ```no_run
+/// # use duely::{Job, Listener};
+/// # struct Db;
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// duely
+///     .worker()
+///     .state(Db)
+///     .listen(Listener::new("audit", |job: Job<String>| async move {
+///         println!("{}", job.payload());
+///     }))
+///     .run_until_signal()
+///     .await
+/// # }
+/// ```
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    duely: Duely,
+    name: String,
+    listeners: Vec<Listener>,
+    states: States,
+    on_start: Vec<Hook>,
+    grace: Duration,
+    found_none: bool,
+}
+
+impl Worker {
+    pub(crate) fn new(duely: Duely) -> Self {
+        Self {
+            duely,
+            name: crate::consumer::default_name(),
+            listeners: Vec::new(),
+            states: States::default(),
+            on_start: Vec::new(),
+            grace: Duration::from_secs(25),
+            found_none: false,
+        }
+    }
+
+    /// Shares a value with the handlers that take a [`State`] of its type.
+    pub fn state<S: Send + Sync + 'static>(mut self, value: S) -> Self {
+        self.states.insert(value);
+        self
+    }
+
+    /// Adds a listener.
+    pub fn listen(mut self, listener: Listener) -> Self {
+        self.listeners.push(listener);
+        self
+    }
+
+    /// Adds every `#[listener]` in the program. Finding none is an error at start-up.
+    pub fn discover(mut self) -> Self {
+        let before = self.listeners.len();
+        self.listeners.extend(inventory::iter::<Discovered>().map(|found| found.0()));
+        self.found_none |= self.listeners.len() == before;
+        self
+    }
+
+    /// Runs `hook` once, after the queues are declared and before any job. If it fails, the
+    /// worker does not start.
+    pub fn on_start<F, R>(mut self, hook: impl FnOnce(Duely) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = R> + Send + 'static,
+        R: HandlerResult,
+    {
+        self.on_start.push(Box::new(|duely| Box::pin(async { Ending::of(hook(duely).await) })));
+        self
+    }
+
+    /// Names the worker in listings, in place of its host and process.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// How long running jobs may take to finish at shutdown, before they are stopped and handed
+    /// back. The default is 25 seconds.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// Runs until SIGTERM or Ctrl-C, then shuts down cleanly.
+    pub async fn run_until_signal(self) -> Result<()> {
+        let refused = |error| Error::invalid(error).context("cannot listen for signals");
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            let mut terminate = signal(SignalKind::terminate()).map_err(refused)?;
+            let mut interrupt = signal(SignalKind::interrupt()).map_err(refused)?;
+            let either = async {
+                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            };
+            self.run_until(either).await
+        }
+        #[cfg(windows)]
+        self.run_until(tokio::signal::windows::ctrl_c().map_err(refused)?.recv()).await
+    }
+
+    /// Runs until `stop` completes, then shuts down cleanly.
+    ///
+    /// Only a mistake found at start-up is an error. While the store is away, the worker waits.
+    pub async fn run_until(self, stop: impl Future) -> Result<()> {
+        /// How long after the grace period the store has to take jobs back.
+        const LAST_WORDS: Duration = Duration::from_secs(1);
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+        let grace = self.grace.min(CENTURY);
+        let mut stop = std::pin::pin!(async { drop(stop.await) });
+        let pumps = tokio::select! {
+            pumps = self.start() => pumps?,
+            () = &mut stop => return Ok(()),
+        };
+        let (deadline, deadlines) = watch::channel(None);
+        let mut pumps: JoinSet<_> = pumps.into_iter().map(|it| it.run(deadlines.clone())).collect();
+        tokio::select! {
+            () = join(&mut pumps) => return Ok(()),
+            () = stop => {}
+        }
+        deadline.send_replace(Some(Instant::now() + grace));
+        tokio::time::timeout(grace + LAST_WORDS, join(&mut pumps)).await.ok();
+        // A blocking handler cannot be stopped, and its pump must keep the lease until it returns.
+        pumps.detach_all();
+        Ok(())
+    }
+
+    pub(crate) async fn start(self) -> Result<Vec<Pump>> {
+        self.check()?;
+        let (states, suspects) = (Arc::new(self.states), Arc::new(Semaphore::new(1)));
+        let mut pumps = Vec::new();
+        for listener in self.listeners {
+            let mut pump = Pump::new(&self.duely, &self.name, listener, &states, &suspects);
+            let mut failures = 0;
+            while let Err(error) = pump.declare().await {
+                if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain) {
+                    return Err(error);
+                }
+                tracing::warn!(%error, "waiting for the store");
+                failures += 1;
+                tokio::time::sleep(pump::pause_after(failures)).await;
+            }
+            pumps.push(pump);
+        }
+        for hook in self.on_start {
+            if let Some(error) = hook(self.duely.clone()).await.error() {
+                return Err(Error::invalid(error).context("`on_start` failed"));
+            }
+        }
+        Ok(pumps)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.found_none {
+            return Err(Error::invalid(
+                "`discover` found no `#[listener]`; if they are in another crate, name one with \
+                 `listen`, so that it is linked",
+            ));
+        }
+        if self.listeners.is_empty() {
+            return Err(Error::invalid("the worker has no listener; call `listen` or `discover`"));
+        }
+        let mut queues = HashSet::new();
+        for listener in &self.listeners {
+            let queue = &listener.queue;
+            listener
+                .check(&self.states)
+                .map_err(|e| e.context(format!("listener on {queue:?}")))?;
+            if !queues.insert(queue) {
+                return Err(Error::invalid(format!(
+                    "two listeners read queue `{queue}`, and each job would reach only one; to \
+                     give every job to both, put each on its own queue with the same topic"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn join(pumps: &mut JoinSet<()>) {
+    while let Some(result) = pumps.join_next().await {
+        if let Err(Ok(panic)) = result.map_err(|error| error.try_into_panic()) {
+            std::panic::resume_unwind(panic);
+        }
+    }
+}
