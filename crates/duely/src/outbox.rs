@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::oneshot;
 
-type Waiting = (Outgoing, oneshot::Sender<Result<Accepted>>);
+type Reply = oneshot::Sender<Result<Accepted>>;
+type Waiting = (Outgoing, Reply);
 
 /// A queue has an entry exactly while a task is sending for it.
 #[derive(Default)]
@@ -55,7 +56,7 @@ impl Flusher {
         }
     }
 
-    fn take(&mut self) -> Option<(Vec<Outgoing>, Vec<oneshot::Sender<Result<Accepted>>>)> {
+    fn take(&mut self) -> Option<(Vec<Outgoing>, Vec<Reply>)> {
         let mut queues = self.duely.0.outbox.0.lock();
         let waiting = queues.get_mut(&self.queue)?;
         if waiting.is_empty() {

@@ -156,7 +156,7 @@ impl Pump {
         self.closing = true;
         self.floor.hand_back();
         self.collect();
-        while !self.is_settled() && !(late && self.failures > 0 && self.holdings.jobs == 0) {
+        while !(self.is_settled() || (late && self.failures > 0 && self.holdings.jobs == 0)) {
             let result = self.step().await;
             self.log(result);
         }
