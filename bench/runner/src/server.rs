@@ -1,0 +1,101 @@
+//! A fresh folder and, for a system that has one, a fresh server on loopback.
+
+use crate::install;
+use anyhow::{Context, Result, ensure};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// What a system keeps its jobs in, with any extra arguments for it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    File,
+    Redis(&'static [&'static str]),
+    Beanstalkd(&'static [&'static str]),
+}
+
+impl Kind {
+    pub fn install(self) -> Result<()> {
+        match self {
+            Self::File => Ok(()),
+            Self::Redis(_) => install::redis().map(drop),
+            Self::Beanstalkd(_) => install::beanstalkd(),
+        }
+    }
+}
+
+/// A child that ends when this is dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let child = command.spawn();
+        Ok(Self(child.with_context(|| format!("cannot start {:?}", command.get_program()))?))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Server {
+    pub url: String,
+    _process: Option<Process>,
+    folder: TempDir,
+}
+
+impl Server {
+    pub fn start(kind: Kind) -> Result<Self> {
+        // Not the system's temporary folder: that may be in memory, where a sync costs nothing.
+        let folder = TempDir::with_prefix_in("run-", install::path(".cache"))?;
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let port = address.port().to_string();
+        let (scheme, mut command) = match kind {
+            Kind::File => {
+                let url = format!("sqlite://{}", folder.path().join("jobs.db").display());
+                return Ok(Self { url, _process: None, folder });
+            }
+            Kind::Redis(extra) => {
+                let mut redis = Command::new(install::redis()?);
+                redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]);
+                redis.args(["--slowlog-log-slower-than", "500", "--slowlog-max-len", "100000"]);
+                redis.args(extra);
+                ("redis", redis)
+            }
+            Kind::Beanstalkd(extra) => {
+                let mut beanstalkd = Command::new("beanstalkd");
+                beanstalkd.args(["-l", "127.0.0.1", "-p", &port, "-b", "."]).args(extra);
+                ("beanstalk", beanstalkd)
+            }
+        };
+        let mut process = Process::start(command.current_dir(&folder).stdout(Stdio::null()))?;
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while TcpStream::connect(address).is_err() {
+            let starting = process.0.try_wait()?.is_none() && Instant::now() < deadline;
+            ensure!(starting, "the {scheme} server did not start");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(Self { url: format!("{scheme}://{address}"), _process: Some(process), folder })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Takes a copy of another store's files.
+    pub fn copy_from(&self, other: &Self) -> Result<()> {
+        for entry in other.folder().read_dir()? {
+            let entry = entry?;
+            let copy = self.folder().join(entry.file_name());
+            std::fs::copy(entry.path(), &copy)?;
+            // Otherwise the first timed sync would pay for the copy.
+            std::fs::File::open(copy)?.sync_all()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! The systems that are measured. A peer's tuning is in its driver.
+
+use crate::install::Program;
+use crate::server::Kind;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct System {
+    pub name: &'static str,
+    pub server: Kind,
+    pub driver: Program,
+    /// A slow peer drains fewer jobs, which keeps its run short and does not lower its rate.
+    pub most_jobs: u64,
+}
+
+const fn system(name: &'static str, server: Kind, driver: Program) -> System {
+    System { name, server, driver, most_jobs: u64::MAX }
+}
+
+impl System {
+    pub const fn draining(self, most_jobs: u64) -> Self {
+        Self { most_jobs, ..self }
+    }
+}
+
+const PLAIN_REDIS: Kind = Kind::Redis(&[]);
+
+pub const REDIS: System = system("redis", PLAIN_REDIS, Program::Duely);
+pub const SQLITE: System = system("sqlite", Kind::File, Program::Duely);
+
+pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));
+pub const BEE_QUEUE: System = system("bee-queue", PLAIN_REDIS, Program::Node);
+pub const GROUPMQ: System = system("groupmq", PLAIN_REDIS, Program::Node).draining(10_000);
+pub const BULLMQ: System = system("BullMQ", PLAIN_REDIS, Program::Node).draining(30_000);
+/// BullMQ sleeps in a blocking command, whose timeout Redis looks at `hz` times a second.
+pub const PUNCTUAL_BULLMQ: System = System { server: Kind::Redis(&["--hz", "500"]), ..BULLMQ };
+
+const BEANSTALKD_DRIVER: Program = Program::Peer("beanstalkd-driver");
+pub const BEANSTALKD: System = system("beanstalkd -b", Kind::Beanstalkd(&[]), BEANSTALKD_DRIVER);
+pub const SYNCED_BEANSTALKD: System =
+    system("beanstalkd -f0", Kind::Beanstalkd(&["-f0"]), BEANSTALKD_DRIVER);
+pub const APALIS: System =
+    system("apalis-sqlite", Kind::File, Program::Peer("apalis-sqlite-driver")).draining(10_000);
+pub const BUNQUEUE: System = system("bunqueue", Kind::File, Program::Bun).draining(3000);
