@@ -1,0 +1,25 @@
+//! Duely's promises, each written once and tested on every store that makes it.
+//!
+//! | Module | Runs on | Time |
+//! |---|---|---|
+//! | `every_store` | All stores | Real, with short delays |
+//! | `catalog` | Those that can find a job | A clock that the test moves |
+//!
+//! A test's path ends with its store, so `cargo test --test conformance ::redis` picks one.
+
+mod bed;
+mod catalog;
+mod every_store;
+mod probe;
+mod stores;
+
+/// What every module of tests uses.
+mod prelude {
+    pub(crate) use crate::bed::{Bed, Clocked, ms, refused, secs};
+    pub(crate) use crate::probe::{Probe, Running};
+    pub(crate) use crate::stores::{every_catalog, every_store};
+    pub(crate) use duely::*;
+    pub(crate) use duely_testbed::eventually;
+    pub(crate) use macro_rules_attribute::apply;
+    pub(crate) use std::time::{Duration, SystemTime};
+}

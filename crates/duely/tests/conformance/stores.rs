@@ -1,0 +1,73 @@
+//! The stores under test. To add one, write its function and name it in one of the two lists.
+
+use duely_testbed::Redis;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use tempfile::TempDir;
+
+/// Makes a test of `async fn(Bed)` for each store.
+macro_rules! every_store {
+    ($($test:tt)+) => {
+        crate::stores::every_catalog! { [] $($test)+ }
+    };
+}
+
+/// Makes a test of `async fn(Bed)` or `async fn(Clocked)` for each store that can find a job.
+macro_rules! every_catalog {
+    ([$($broker:ident)*] $($test:tt)+) => {
+        crate::stores::tests! { [memory sqlite redis $($broker)*] $($test)+ }
+    };
+    ($($test:tt)+) => {
+        crate::stores::every_catalog! { [] $($test)+ }
+    };
+}
+
+pub(crate) fn memory() -> Place {
+    Place::on("memory://")
+}
+
+pub(crate) fn sqlite() -> Place {
+    let folder = TempDir::with_prefix("duely-test-").expect("a temporary folder");
+    let place = Place::on(&format!("sqlite://{}", folder.path().join("duely.db").display()));
+    Place { _folder: Some(folder), ..place }
+}
+
+pub(crate) fn redis() -> Place {
+    static SERVER: LazyLock<Redis> = LazyLock::new(|| Redis::start_with(&["--appendonly", "no"]));
+    Place::on(&SERVER.url())
+}
+
+/// A namespace that no other test uses.
+pub(crate) struct Place {
+    pub url: String,
+    _folder: Option<TempDir>,
+}
+
+impl Place {
+    pub(crate) fn on(server: &str) -> Self {
+        static TESTS: AtomicU32 = AtomicU32::new(0);
+        let join = if server.contains('?') { '&' } else { '?' };
+        let url = format!("{server}{join}namespace=test{}", TESTS.fetch_add(1, SeqCst));
+        Self { url, _folder: None }
+    }
+}
+
+macro_rules! tests {
+    ([$($store:ident)+] $(#[$meta:meta])* async fn $name:ident($bed:ident: $kind:ident) $body:block) => {
+        $(#[$meta])*
+        async fn $name($bed: $kind) -> anyhow::Result<()> {
+            $body;
+            Ok(())
+        }
+
+        mod $name {$(
+            #[test]
+            fn $store() {
+                let place = crate::stores::$store();
+                crate::bed::run(async { super::$name(crate::bed::$kind::open(&place.url).await).await });
+            }
+        )+}
+    };
+}
+
+pub(crate) use {every_catalog, every_store, tests};
