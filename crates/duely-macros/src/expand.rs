@@ -78,7 +78,8 @@ fn listener(
         (true, true) => "batched",
         (true, false) => "batched_blocking",
     };
-    // A return type that does not suit is reported on the tokens of this call.
+    // An unfit return type is reported on the tokens of this call, and an unfit payload where the
+    // call names it.
     let at = match &function.sig.output {
         syn::ReturnType::Type(_, output) => output.span(),
         syn::ReturnType::Default => name.span(),
@@ -86,7 +87,7 @@ fn listener(
     let at = Span::call_site().located_at(at);
     let constructor = Ident::new(constructor, at);
     quote_spanned! {at=>
-        ::duely::Listener::#constructor(#queue, #size |#input: #input_type| {
+        ::duely::Listener::#constructor::<#payload, _>(#queue, #size |#input: #input_type| {
             #(#lookups)*
             #name(#(#arguments),*)
         })

@@ -33,7 +33,7 @@ use crate::options::Options;
 /// | `queue = "orders"` | The queue. By default the function's name, or `TOPIC.NAME` with a topic. |
 /// | `topic = "orders"` | Binds the queue to a topic, so it gets a copy of each published job. |
 /// | `concurrency = 16` | How many calls run at once in one worker. |
-/// | `batch = 100` | The most jobs in one call. |
+/// | `batch = 100` | The most jobs in one call, up to 1000. |
 /// | `by_key` | With `batch`: the jobs of one call share a key. |
 /// | `cron = "30 9 * * MON-FRI"` | Makes a job at each tick. Five fields, or six with seconds first. |
 /// | `tz = "Asia/Shanghai"` | The time zone of `cron`; UTC by default. |

@@ -13,11 +13,13 @@ use crate::handler::Handler;
 #[derive(Clone, Copy)]
 enum Form {
     Flag,
-    Count,
+    /// A number from 1 to this.
+    Count(u32),
     Name,
     /// A duration of at least this many milliseconds.
     Duration(u64),
-    Rate,
+    /// A rate that allows at most this many in a window.
+    Rate(u32),
     Backoff,
     Cron,
     Zone,
@@ -26,8 +28,8 @@ enum Form {
 const OF_THE_LISTENER: &[(&str, Form)] = &[
     ("queue", Form::Name),
     ("topic", Form::Name),
-    ("concurrency", Form::Count),
-    ("batch", Form::Count),
+    ("concurrency", Form::Count(u32::MAX)),
+    ("batch", Form::Count(1000)),
     ("by_key", Form::Flag),
     ("cron", Form::Cron),
     ("tz", Form::Zone),
@@ -36,15 +38,15 @@ const OF_THE_LISTENER: &[(&str, Form)] = &[
 
 const OF_THE_QUEUE: &[(&str, Form)] = &[
     ("delay", Form::Duration(0)),
-    ("attempts", Form::Count),
+    ("attempts", Form::Count(u32::MAX)),
     ("backoff", Form::Backoff),
     ("timeout", Form::Duration(1)),
     ("lease", Form::Duration(100)),
-    ("rate", Form::Rate),
-    ("capacity", Form::Count),
-    ("key_rate", Form::Rate),
+    ("rate", Form::Rate(u32::MAX)),
+    ("capacity", Form::Count(u32::MAX)),
+    ("key_rate", Form::Rate(10_000)),
     ("key_gap", Form::Duration(0)),
-    ("key_capacity", Form::Count),
+    ("key_capacity", Form::Count(u32::MAX)),
     ("keep_done", Form::Duration(0)),
     ("dedupe_for", Form::Duration(0)),
 ];
@@ -143,7 +145,7 @@ impl Parse for Given {
         let value = match (form, equals) {
             (Form::Flag, false) => String::new(),
             (Form::Flag, true) | (_, false) => return Err(misshapen(at)),
-            (Form::Count, true) => {
+            (Form::Count(_), true) => {
                 input.parse::<LitInt>().map_err(|_| misshapen(at))?.base10_digits().to_owned()
             }
             (_, true) => input.parse::<LitStr>().map_err(|_| misshapen(at))?.value(),
@@ -173,10 +175,10 @@ impl Form {
     fn example(self) -> &'static str {
         match self {
             Self::Flag => "",
-            Self::Count => " = 10",
+            Self::Count(_) => " = 10",
             Self::Name => " = \"orders\"",
             Self::Duration(_) => " = \"30s\"",
-            Self::Rate => " = \"20/1m\"",
+            Self::Rate(_) => " = \"20/1m\"",
             Self::Backoff => " = \"1s..1h\"",
             Self::Cron => " = \"30 9 * * MON-FRI\"",
             Self::Zone => " = \"Asia/Shanghai\"",
@@ -186,9 +188,11 @@ impl Form {
     fn check(self, name: &str, value: &str) -> std::result::Result<(), String> {
         let read = match self {
             Self::Flag => Ok(()),
-            Self::Count if value.parse::<u32>().is_ok_and(|count| count > 0) => Ok(()),
-            Self::Count => {
-                return Err(format!("`{name}` is a whole number from 1 to {}", u32::MAX));
+            Self::Count(most) if value.parse().is_ok_and(|count| (1..=most).contains(&count)) => {
+                Ok(())
+            }
+            Self::Count(most) => {
+                return Err(format!("`{name}` is a whole number from 1 to {most}"));
             }
             Self::Name => check_name(name, value),
             Self::Duration(least) => match (parse_duration(value), Duration::from_millis(least)) {
@@ -197,7 +201,12 @@ impl Form {
                 }
                 (read, _) => read.map(drop),
             },
-            Self::Rate => value.parse::<Rate>().map(drop),
+            Self::Rate(most) => match value.parse::<Rate>() {
+                Ok(rate) if rate.windows().iter().any(|(count, _)| *count > most) => {
+                    return Err(format!("`{name}` allows at most {most} in one window"));
+                }
+                read => read.map(drop),
+            },
             Self::Backoff => value.parse::<Backoff>().map(drop),
             Self::Cron => Cron::new(value, "UTC").map(drop),
             Self::Zone => parse_zone(value).map(drop),
