@@ -106,7 +106,7 @@ pub struct JobInfo {
     pub key: Option<String>,
     /// Its priority.
     pub priority: Priority,
-    /// Its headers.
+    /// Its headers, secret ones included. To show them, use [`shown_headers`](Self::shown_headers).
     pub headers: BTreeMap<String, String>,
     /// When it is, or last was, due.
     pub due: SystemTime,
@@ -134,10 +134,44 @@ impl JobInfo {
     pub fn decode<T: serde::de::DeserializeOwned + 'static>(&self) -> Result<T> {
         crate::codec::decode(&self.payload)
     }
-}
 
-impl Serialize for JobInfo {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+    /// Its headers, with `***` for the value of each whose name starts with `secret-`.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let queue = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// let sent = queue.send("hi").header("Secret-Token", "hunter2").await?;
+    /// let job = queue.get(&sent.id).await?.unwrap();
+    /// assert_eq!(job.shown_headers()["Secret-Token"], "***");
+    /// assert!(!serde_json::to_string(&job).unwrap().contains("hunter2"));
+    /// assert!(serde_json::to_string(&job.with_secrets()).unwrap().contains("hunter2"));
+    /// # Ok(()) }
+    /// ```
+    pub fn shown_headers(&self) -> BTreeMap<&str, &str> {
+        let is_secret =
+            |name: &str| name.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("secret-"));
+        let headers = self.headers.iter();
+        headers
+            .map(|(name, value)| (&**name, if is_secret(name) { "***" } else { value }))
+            .collect()
+    }
+
+    /// Its JSON form with the secret headers left in, for an export.
+    pub fn with_secrets(&self) -> impl Serialize {
+        struct Whole<'a>(&'a JobInfo);
+        impl Serialize for Whole<'_> {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                self.0.write(&self.0.headers, to)
+            }
+        }
+        Whole(self)
+    }
+
+    fn write<S: serde::Serializer>(
+        &self,
+        headers: &impl Serialize,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("id", &self.id)?;
         map.serialize_entry("queue", &self.queue)?;
@@ -150,7 +184,7 @@ impl Serialize for JobInfo {
         }
         map.serialize_entry("key", &self.key)?;
         map.serialize_entry("priority", &self.priority)?;
-        map.serialize_entry("headers", &self.headers)?;
+        map.serialize_entry("headers", headers)?;
         map.serialize_entry("due", &Rfc3339(self.due))?;
         map.serialize_entry("sent_at", &Rfc3339(self.sent_at))?;
         map.serialize_entry("expires_at", &self.expires_at.map(Rfc3339))?;
@@ -166,6 +200,12 @@ impl Serialize for JobInfo {
             map.serialize_entry("worker", worker)?;
         }
         map.end()
+    }
+}
+
+impl Serialize for JobInfo {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.write(&self.shown_headers(), to)
     }
 }
 
