@@ -14,10 +14,11 @@ use std::process::ExitCode;
 use trial::Trials;
 
 const USAGE: &str = "\
-usage: bench/run [ROW-PATTERN...] [--runs N] [--list]
+usage: bench/run [ROW-PATTERN...] [--runs N] [--alone] [--list]
 
   ROW-PATTERN  run the rows whose name contains this, or, if it ends in $, ends with it
   --runs N     take the median of N runs (3)
+  --alone      leave the peers out
   --list       name the rows, and run nothing";
 
 fn main() -> Result<ExitCode> {
@@ -27,6 +28,7 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let list = args.contains("--list");
+    let alone = args.contains("--alone");
     let runs: usize = args.opt_value_from_str("--runs")?.unwrap_or(3);
     ensure!(runs > 0, "--runs must be 1 or more");
     let patterns: Vec<_> =
@@ -43,6 +45,10 @@ fn main() -> Result<ExitCode> {
     if list {
         rows.iter().for_each(|row| println!("{}", row.name));
         return Ok(ExitCode::SUCCESS);
+    }
+
+    if alone {
+        rows.iter_mut().for_each(row::Row::drop_peers);
     }
 
     let mut trials = Trials::of(&rows);

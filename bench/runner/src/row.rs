@@ -62,6 +62,14 @@ impl Row {
         Self { target: Some(Target::AtMost(bound)), ..self }
     }
 
+    /// A target that is a ratio to the peers goes with them.
+    pub fn drop_peers(&mut self) {
+        if self.rivals.iter().any(|rival| rival.system != self.duely.system) {
+            self.rivals.clear();
+            self.target = None;
+        }
+    }
+
     pub fn trials(&self) -> impl Iterator<Item = &Trial> {
         [&self.duely].into_iter().chain(&self.rivals)
     }
