@@ -55,6 +55,8 @@ impl Address {
         if query.contains('@') || host_and_path.is_some_and(|(_, path)| path.contains('@')) {
             return Err(Error::invalid("percent-encode each `/`, `?` and `@` in its passwords"));
         }
+        // A `+` in a password or a path is not a space.
+        let query = query.replace('+', "%2B");
         let mut options: BTreeMap<_, _> =
             url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let namespace = options.remove("namespace").unwrap_or_else(|| "default".into());
@@ -75,6 +77,10 @@ impl Address {
     /// The values of a store's own options. Any other option is refused.
     pub(crate) fn options<const N: usize>(&self, names: [&str; N]) -> Result<[Option<&str>; N]> {
         match self.options.keys().find(|name| !names.contains(&name.as_str())) {
+            // The unknown name may be the rest of that password.
+            Some(_) if self.options.contains_key("sentinel_password") => {
+                Err(Error::invalid("it has an unknown option; write each `&` in a password as %26"))
+            }
             Some(name) => {
                 Err(unknown("option", name, &[&["namespace", "max_payload"], &names[..]].concat()))
             }
@@ -99,8 +105,15 @@ fn redact(url: &str) -> String {
         _ if scheme == "sqlite://" => format!("{scheme}{before_query}"),
         _ if rest[before_query.len()..].contains('@') => format!("{scheme}***"),
         Some((_, host)) => format!("{scheme}***@{host}"),
+        None if before_query.split(['/', ',']).any(may_be_login) => format!("{scheme}***"),
         None => format!("{scheme}{before_query}"),
     }
+}
+
+/// Whether what stands in the place of a host looks like `user:password`.
+fn may_be_login(host: &str) -> bool {
+    let after_colon = host.rsplit_once(':').filter(|_| !host.ends_with(']'));
+    after_colon.is_some_and(|(name, port)| name.is_empty() || port.parse::<u16>().is_err())
 }
 
 #[cfg(test)]
@@ -116,6 +129,7 @@ mod tests {
             "redis://host?password=a@s3cret",
             "redis://:s3c@ret@host",
             "rdis://:s3cret@host",
+            "redis://user:s3cret",
             "user:s3cret@host",
             "user:s3cret://x@host",
         ] {

@@ -53,6 +53,11 @@ pub(crate) trait Store: Send + Sync {
     /// Pairs of topic and queue, for one topic or all.
     async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>>;
 
+    /// What `doctor` should say of the store itself.
+    async fn examine(&self) -> Result<Vec<crate::Finding>> {
+        Ok(Vec::new())
+    }
+
     /// `None` for a broker, which cannot find one job.
     fn catalog(&self) -> Option<&dyn Catalog>;
 }

@@ -1,5 +1,6 @@
 //! Finding, listing and changing single jobs on Redis.
 
+use super::link::Lane::Quick;
 use super::wire::{self, Reader};
 use super::{Redis, scripts};
 use crate::Result;
@@ -87,7 +88,7 @@ impl Catalog for Redis {
             Action::Revive => ("revive", Due::Default),
             Action::Discard => ("discard", Due::Default),
         };
-        let acting = self.run(&scripts::ACT, queue, |call| {
+        let acting = self.change(&scripts::ACT, queue, |call| {
             targets.iter().fold(call.arg(action).arg(wire::due(due)), |call, target| {
                 let mut argument = Vec::new();
                 argument.put_uint(target.serial.unwrap_or(0), 7);
@@ -123,11 +124,12 @@ impl Catalog for Redis {
     async fn report(&self, queue: &str, worker: &str, report: String) -> Result<()> {
         self.register(queue).await?;
         let mut call = self.call(&scripts::REPORT, self.report_keys(queue));
-        self.eval(&scripts::REPORT, call.arg(worker).arg(report).arg(KEEP_REPORTS)).await
+        call.arg(worker).arg(report).arg(KEEP_REPORTS);
+        self.eval(&scripts::REPORT, &call, Quick).await
     }
 
     async fn reports(&self, queue: &str, limit: usize) -> Result<Vec<String>> {
         let mut call = self.call(&scripts::REPORTS, self.report_keys(queue));
-        self.eval(&scripts::REPORTS, call.arg(limit)).await
+        self.eval(&scripts::REPORTS, call.arg(limit), Quick).await
     }
 }

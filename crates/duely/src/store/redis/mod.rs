@@ -1,6 +1,7 @@
 //! The Redis store. Each call is one script, which `lua/` holds.
 
 mod catalog;
+mod checkup;
 mod link;
 mod scripts;
 mod wire;
@@ -9,11 +10,17 @@ use super::*;
 use crate::Outcome;
 use ::redis::{Cmd, FromRedisValue, Value, cmd};
 use bytes::{BufMut, Bytes};
-use link::{Link, refusal};
+use link::Lane::{Quick, Replicated};
+use link::{Layout, Link, before_sending, refusal};
 use parking_lot::Mutex;
 use scripts::{KEYS, Lua};
 use std::collections::HashSet;
 use wire::{NEVER, Reader};
+
+/// Adds or removes a binding. A script, so that a full server still lets a worker start.
+const BIND: &str = "#!lua flags=allow-oom
+if ARGV[1] == '1' then return redis.call('ZADD', KEYS[1], 0, ARGV[2]) end
+return redis.call('ZREM', KEYS[1], ARGV[2])";
 
 pub(super) struct Redis {
     link: Link,
@@ -27,13 +34,20 @@ impl Redis {
     pub(super) async fn open(address: &Address, clock: Option<Clock>) -> Result<Self> {
         let link = Link::open(address).await?;
         if let Some(clock) = &clock {
-            clock.wakes(&link.signals);
+            clock.wakes(link.signals());
         }
         let namespace = address.namespace.clone();
         let store = Self { link, namespace, clock, registered: Mutex::default() };
         let format: Option<u64> =
             store.query(cmd("GET").arg(store.namespace_key("format"))).await?;
         check_format(format.unwrap_or(FORMAT))?;
+        // A script publishes last. Without this right, a send would store its job and then fail.
+        let mut probe = cmd("PUBLISH");
+        let probing = store.query::<()>(probe.arg(store.key("", KEYS[0])).arg("")).await;
+        probing.map_err(|error| match error.kind() {
+            ErrorKind::Store => error.context("its user needs `+publish` and `&duely:*`"),
+            _ => error,
+        })?;
         Ok(store)
     }
 
@@ -47,7 +61,7 @@ impl Redis {
     }
 
     async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        parse(self.link.run(command).await?.map_err(refusal)?)
+        parse(self.link.run(command, Quick).await?.map_err(refusal)?)
     }
 
     /// A call of `script`, with the clock as its first argument.
@@ -62,8 +76,13 @@ impl Redis {
         call
     }
 
-    async fn eval<T: FromRedisValue>(&self, script: &Lua, call: &Cmd) -> Result<T> {
-        let mut result = self.link.run(call).await?;
+    async fn eval<T: FromRedisValue>(
+        &self,
+        script: &Lua,
+        call: &Cmd,
+        lane: link::Lane,
+    ) -> Result<T> {
+        let mut result = self.link.run(call, lane).await?;
         // A server forgets its scripts when it restarts, and a replica never had them.
         if result.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
             let mut with_source = cmd("EVAL");
@@ -73,27 +92,50 @@ impl Redis {
                     with_source.arg(bytes);
                 }
             }
-            result = self.link.run(&with_source).await?;
+            result = Box::pin(self.link.run(&with_source, lane)).await?;
         }
         parse(result.map_err(refusal)?)
     }
 
     /// Runs one of a queue's scripts. Returns the store's time in microseconds, and the result.
-    async fn run<T: FromRedisValue>(
+    fn run<T: FromRedisValue>(
         &self,
         script: &Lua,
         queue: &str,
         arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
+    ) -> impl Future<Output = Result<(u64, T)>> {
+        self.run_on(Quick, script, queue, arguments)
+    }
+
+    /// As [`run`](Self::run), for a change that its caller will rely on after a failover.
+    fn change<T: FromRedisValue>(
+        &self,
+        script: &Lua,
+        queue: &str,
+        arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
+    ) -> impl Future<Output = Result<(u64, T)>> {
+        self.run_on(Replicated, script, queue, arguments)
+    }
+
+    async fn run_on<T: FromRedisValue>(
+        &self,
+        lane: link::Lane,
+        script: &Lua,
+        queue: &str,
+        arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
     ) -> Result<(u64, T)> {
-        let mut call =
-            self.call(script, KEYS[..script.keys].iter().map(|key| self.key(queue, key)));
+        // While a slot moves, a script fails halfway if it empties a key and then uses it again.
+        // One key that never exists keeps it from starting until the move is over.
+        let count = script.keys + usize::from(self.link.target().layout == Layout::Cluster);
+        let name = |index| KEYS[..script.keys].get(index).unwrap_or(&"absent");
+        let mut call = self.call(script, (0..count).map(|index| self.key(queue, name(index))));
         let (now, is_new, result): (u64, bool, Value) =
-            self.eval(script, arguments(&mut call)).await?;
+            self.eval(script, arguments(&mut call), lane).await?;
         if is_new {
             // The server may have lost its data since we listed the queue. The script's work is
             // done, so a failure here waits for the next call.
             self.registered.lock().remove(queue);
-            self.register(queue).await.ok();
+            Box::pin(self.register(queue)).await.ok();
         }
         Ok((now, parse(result)?))
     }
@@ -102,12 +144,8 @@ impl Redis {
         if !self.registered.lock().contains(queue) {
             let keys = ["format", "queues"].map(|name| self.namespace_key(name));
             let mut call = self.call(&scripts::REGISTER, keys.into_iter());
-            let result = self.eval::<()>(&scripts::REGISTER, call.arg(FORMAT).arg(queue)).await;
-            result.map_err(|error| match error.kind() {
-                // Whatever became of this, the caller's own command was never sent.
-                ErrorKind::Uncertain => Error::new(ErrorKind::Unavailable, "Redis did not answer"),
-                _ => error,
-            })?;
+            let listing = self.eval::<()>(&scripts::REGISTER, call.arg(FORMAT).arg(queue), Quick);
+            Box::pin(listing).await.map_err(before_sending)?;
             self.registered.lock().insert(queue.into());
         }
         Ok(())
@@ -117,7 +155,7 @@ impl Redis {
     async fn send_packs(&self, queue: &str, jobs: &[Outgoing]) -> Result<Option<Vec<Accepted>>> {
         let (specs, packs) = wire::packs(jobs);
         let sending = self
-            .run(&scripts::SEND_PACKS, queue, |call| call.arg(jobs.len()).arg(specs).arg(packs));
+            .change(&scripts::SEND_PACKS, queue, |call| call.arg(jobs.len()).arg(specs).arg(packs));
         let (now, answer): (u64, Vec<u64>) = sending.await?;
         let [last, delay] = answer[..] else { return Ok(None) };
         let accepted = |(job, serial): (&Outgoing, u64)| Accepted::Stored {
@@ -179,7 +217,8 @@ impl Store for Redis {
         {
             return Ok(accepted);
         }
-        let sending = self.run(&scripts::SEND, queue, |call| with_jobs(call.arg(in_order), &jobs));
+        let sending =
+            self.change(&scripts::SEND, queue, |call| with_jobs(call.arg(in_order), &jobs));
         let (_, answers): (_, Vec<u8>) = sending.await?;
         Reader::all(answers.into(), accepted)
     }
@@ -215,7 +254,7 @@ impl Store for Redis {
 
     async fn watch(&self, queue: &str) -> Result<Watch> {
         let channel = self.key(queue, KEYS[0]);
-        let watch = self.link.signals.watch(&channel);
+        let watch = self.link.signals().watch(&channel);
         self.link.subscribe(&channel).await?;
         Ok(watch)
     }
@@ -228,7 +267,9 @@ impl Store for Redis {
     async fn swap_config(&self, queue: &str, swap: Swap) -> Result<bool> {
         self.register(queue).await?;
         let rules = serde_json::to_string(&swap.rules).map_err(Error::invalid)?;
-        let swapping = self.run(&scripts::SWAP, queue, |call| {
+        // A failover undoes a tick together with its job, and it is made again. So no worker waits.
+        let lane = if swap.jobs.is_empty() { Replicated } else { Quick };
+        let swapping = self.run_on(lane, &scripts::SWAP, queue, |call| {
             call.arg(swap.expected).arg(swap.new.version).arg(&swap.new.document).arg(rules);
             with_jobs(call.arg(swap.reopen_keys), &swap.jobs)
         });
@@ -259,13 +300,14 @@ impl Store for Redis {
 
     async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool> {
         let (key, binding) = (self.namespace_key("bindings"), format!("{topic}/{queue}"));
-        // Asked first, as a full server refuses even a write that would change nothing.
+        // Asked first, so that a worker that is already bound can start while replicas are away.
         let score: Option<f64> = self.query(cmd("ZSCORE").arg(&key).arg(&binding)).await?;
-        match (score.is_some(), bound) {
-            (false, true) => self.query(cmd("ZADD").arg(key).arg(0).arg(binding)).await,
-            (true, false) => self.query(cmd("ZREM").arg(key).arg(binding)).await,
-            _ => Ok(false),
+        if score.is_some() == bound {
+            return Ok(false);
         }
+        let mut call = cmd("EVAL");
+        call.arg(BIND).arg(1).arg(key).arg(bound).arg(binding);
+        parse(self.link.run(&call, Replicated).await?.map_err(refusal)?)
     }
 
     async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>> {
@@ -276,6 +318,10 @@ impl Store for Redis {
         let bindings: Vec<String> = self.query(cmd("ZRANGEBYLEX").arg(key).arg(&range)).await?;
         let pairs = bindings.iter().filter_map(|binding| binding.split_once('/'));
         Ok(pairs.map(|(topic, queue)| (topic.into(), queue.into())).collect())
+    }
+
+    async fn examine(&self) -> Result<Vec<crate::Finding>> {
+        checkup::examine(&self.link).await
     }
 
     fn catalog(&self) -> Option<&dyn Catalog> {

@@ -4,6 +4,7 @@
 mod act;
 mod admit;
 mod books;
+mod checkup;
 mod claim;
 mod counts;
 mod exchange;
@@ -181,6 +182,10 @@ impl Store for Sqlite {
     async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>> {
         let select = "SELECT topic, queue FROM bindings WHERE topic BETWEEN ? AND ?";
         self.pairs(select, topic.unwrap_or(""), topic.unwrap_or(LAST_NAME)).await
+    }
+
+    async fn examine(&self) -> Result<Vec<crate::Finding>> {
+        checkup::examine(&self.writer).await
     }
 
     fn catalog(&self) -> Option<&dyn Catalog> {

@@ -1,0 +1,94 @@
+//! Asking sentinels, or the nodes of a cluster, where the primaries are.
+
+use super::connection::{Connection, SWITCHES, in_time};
+use super::errors::unavailable;
+use super::target::{Host, Layout, Target};
+use crate::{Error, ErrorKind, Result};
+use futures_util::{StreamExt, stream};
+use redis::{FromRedisValue, Value, cmd};
+use std::sync::Arc;
+
+pub(super) const SLOTS: u16 = 16384;
+
+#[derive(Default)]
+pub(super) struct Map {
+    /// The last slot of each range, in order, and its primary. Never empty once discovered.
+    pub ranges: Vec<(u16, Host)>,
+    /// Further hosts that can be asked next time.
+    pub members: Vec<Host>,
+    /// The sentinel that answered. Its connection retires when the answer may be out of date.
+    pub sentinel: Option<Arc<Connection>>,
+}
+
+impl Map {
+    fn of_one(primary: Host) -> Self {
+        Self { ranges: vec![(SLOTS - 1, primary)], ..Self::default() }
+    }
+}
+
+/// The first answer from the URL's hosts and from `members`.
+pub(super) async fn discover(target: &Target, members: Vec<Host>) -> Result<Map> {
+    let mut hosts = [members, target.hosts.clone()].concat();
+    hosts.sort();
+    hosts.dedup();
+    // A few at a time and in any order, so that one that is silent or out of date delays nobody.
+    fastrand::shuffle(&mut hosts);
+    let mut answers = stream::iter(hosts).map(|it| in_time(ask(target, it))).buffer_unordered(3);
+    let mut failure = unavailable("there is no host to ask");
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok(map) => return Ok(map),
+            // A refusal says more than a host that is down.
+            Err(error) if failure.kind() == ErrorKind::Unavailable => failure = error,
+            Err(_) => {}
+        }
+    }
+    Err(failure)
+}
+
+async fn ask(target: &Target, host: Host) -> Result<Map> {
+    match &target.layout {
+        Layout::Single => Ok(Map::of_one(host)),
+        Layout::Cluster => ask_node(target, &host).await,
+        Layout::Sentinel { group } => {
+            let answer = ask_sentinel(target, &host, group).await;
+            answer.map_err(|error| error.context(format!("sentinel {host}")))
+        }
+    }
+}
+
+async fn ask_sentinel(target: &Target, host: &Host, group: &str) -> Result<Map> {
+    let client = target.client(host, &target.sentinel_login)?;
+    let opening = Connection::open(client, &Arc::default()).await;
+    let sentinel = opening.map_err(|error| match error.kind() {
+        ErrorKind::Store => error.context("cannot log in with ?sentinel_user=&sentinel_password="),
+        _ => error,
+    })?;
+    // An old primary takes writes, and loses them, for some seconds after a planned failover.
+    sentinel.subscribe(&[SWITCHES.into()]).await?;
+    let answer = sentinel.query(cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(group)).await?;
+    let Some((name, port)) = answer else {
+        return Err(Error::new(ErrorKind::Store, format!("it knows no group named {group:?}")));
+    };
+    Ok(Map { sentinel: Some(Arc::new(sentinel)), ..Map::of_one(Host { name, port }) })
+}
+
+async fn ask_node(target: &Target, host: &Host) -> Result<Map> {
+    let node = Connection::open(target.client(host, &target.login)?, &Arc::default()).await?;
+    let mut map = Map::default();
+    for range in node.query::<Vec<Vec<Value>>>(cmd("CLUSTER").arg("SLOTS")).await? {
+        let [_, Value::Int(last), members @ ..] = range.as_slice() else { continue };
+        let members = members.iter().map(|it| member(it, host));
+        map.ranges.extend(members.clone().next().flatten().map(|it| (*last as u16, it)));
+        map.members.extend(members.flatten());
+    }
+    map.ranges.sort();
+    if map.ranges.is_empty() { Err(unavailable("the cluster serves no slots")) } else { Ok(map) }
+}
+
+fn member(entry: &Value, asked: &Host) -> Option<Host> {
+    let [name, Value::Int(port), ..] = entry.as_sequence()? else { return None };
+    // A node that does not know its address means the one that it was reached by.
+    let name = String::from_redis_value_ref(name).ok().filter(|it| !it.is_empty() && it != "?");
+    Some(Host { name: name.unwrap_or_else(|| asked.name.clone()), port: *port as u16 })
+}

@@ -1,0 +1,154 @@
+//! The way to Redis, be it one server, a Sentinel group or a Cluster.
+//!
+//! All three are a table of primaries, with plain connections to each. The redis crate's own
+//! cluster client is not used, because it sends a command again when its reply was lost.
+
+mod connection;
+mod discover;
+mod errors;
+mod info;
+mod routes;
+mod shared;
+mod target;
+
+pub(super) use connection::Lane;
+pub(super) use errors::{before_sending, refusal};
+pub(super) use info::Info;
+pub(super) use target::{Host, Layout, Target};
+
+use crate::store::{Address, Signals};
+use crate::{Error, ErrorKind, Result};
+use connection::Connection;
+use errors::Remedy;
+use futures_util::future::join_all;
+use redis::{Arg, Cmd, RedisResult, Value, cmd};
+use routes::Routes;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+/// How long a command that had no effect is tried again, to ride out a failover or a moving slot.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub(super) struct Link {
+    routes: Arc<Routes>,
+    /// They end with the link.
+    tasks: JoinSet<()>,
+}
+
+impl Link {
+    pub(super) async fn open(address: &Address) -> Result<Self> {
+        let routes = Arc::new(Routes::new(Target::parse(address)?));
+        let mut link = Self { routes, tasks: JoinSet::new() };
+        for (_, connection) in link.primaries().await? {
+            // A primary that is away is checked when it comes back.
+            let away = |error: &Error| error.kind() == ErrorKind::Unavailable;
+            if link.target().layout != Layout::Cluster || !connection.as_ref().is_err_and(away) {
+                connection?;
+            }
+        }
+        if let Layout::Sentinel { .. } = link.target().layout {
+            link.tasks.spawn(link.routes.clone().follow_sentinels());
+        }
+        Ok(link)
+    }
+
+    pub(super) fn target(&self) -> &Target {
+        &self.routes.target
+    }
+
+    /// Channels are named as the queues' first keys, and watched under those names.
+    pub(super) fn signals(&self) -> &Arc<Signals> {
+        &self.routes.signals
+    }
+
+    /// Every primary, with a connection to it.
+    pub(super) async fn primaries(&self) -> Result<Vec<(Host, Result<Arc<Connection>>)>> {
+        self.routes.refresh().await?;
+        let connect = async |node: Arc<routes::Node>| {
+            (node.host.clone(), self.routes.connect(&node, Lane::Quick).await)
+        };
+        Ok(join_all(self.routes.nodes().into_iter().map(connect)).await)
+    }
+
+    /// Has a command run once at most. If its reply is lost, the error is `Uncertain`.
+    pub(super) async fn run(&self, command: &Cmd, lane: Lane) -> Result<RedisResult<Value>> {
+        let lane = if self.target().replicas == 0 { Lane::Quick } else { lane };
+        let (key, mut pauses) = (first_key(command), Pauses::default());
+        loop {
+            // Rare paths are boxed, so that they do not swell the future of every send.
+            let connection = match self.routes.live(key, lane) {
+                Some(connection) => connection,
+                None => Box::pin(self.reconnect(key, lane, &mut pauses)).await?,
+            };
+            let error = match connection.ask(command).await? {
+                Ok(reply) if lane == Lane::Quick => return Ok(Ok(reply)),
+                Ok(reply) => {
+                    Box::pin(connection.replicate(key, self.target().replicas)).await?;
+                    return Ok(Ok(reply));
+                }
+                Err(error) => error,
+            };
+            match errors::remedy(&error) {
+                None => return Ok(Err(error)),
+                Some(Remedy::Wait) => {}
+                Some(Remedy::Reconnect) => connection.retire(),
+                Some(Remedy::Reroute) => Box::pin(self.routes.refresh()).await?,
+            }
+            if !Box::pin(pauses.take()).await {
+                return Ok(Err(error));
+            }
+        }
+    }
+
+    pub(super) async fn subscribe(&self, channel: &str) -> Result<()> {
+        self.run(cmd("SUBSCRIBE").arg(channel), Lane::Quick).await?.map(drop).map_err(refusal)
+    }
+
+    /// Asks anew who the primary is, as a failover may be why the connection is gone.
+    async fn reconnect(
+        &self,
+        key: &[u8],
+        lane: Lane,
+        pauses: &mut Pauses,
+    ) -> Result<Arc<Connection>> {
+        loop {
+            let result = match self.routes.refresh().await {
+                Ok(()) => self.routes.connect(&self.routes.node(key), lane).await,
+                Err(error) => Err(error),
+            };
+            // Nothing will take the place of a lone server, so its caller hears at once.
+            let may_pass = self.target().layout != Layout::Single
+                && result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
+            if !may_pass || !pauses.take().await {
+                return result;
+            }
+        }
+    }
+}
+
+/// The growing pauses between the tries of one command.
+#[derive(Default)]
+struct Pauses(Option<Instant>);
+
+impl Pauses {
+    /// Returns `false` when patience has run out.
+    async fn take(&mut self) -> bool {
+        let waited = self.0.get_or_insert_with(Instant::now).elapsed();
+        if waited < PATIENCE {
+            tokio::time::sleep((waited / 2).min(PATIENCE / 16)).await;
+        }
+        waited < PATIENCE
+    }
+}
+
+/// The key or channel that decides where a command goes.
+fn first_key(command: &Cmd) -> &[u8] {
+    let mut arguments = command.args_iter();
+    let is_script = matches!(arguments.next(), Some(Arg::Simple(b"EVAL" | b"EVALSHA")));
+    match arguments.nth(if is_script { 2 } else { 0 }) {
+        Some(Arg::Simple(key)) => key,
+        _ => b"",
+    }
+}
