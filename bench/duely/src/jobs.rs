@@ -1,6 +1,6 @@
 //! Sending and running jobs, with the feature that the plan names.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use duely::{Duely, Job, Listener, NewJob, Queue, Settings, Topic};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use workload::{Driver, Feature, Message, Plan, Setup, handle};
@@ -125,7 +125,8 @@ impl<T: Body> Driver for Jobs<T> {
             }),
             Some(Feature::Retry) => Listener::new(QUEUE, async |job: Job<T>| {
                 if job.attempt() == 1 {
-                    bail!("each job fails once");
+                    // Plain text, as an `anyhow` error may capture a backtrace.
+                    return Err("each job fails once");
                 }
                 job.payload().handle();
                 Ok(())
