@@ -9,11 +9,13 @@ use crate::{Queue, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::task::JoinHandle;
 
 pub(crate) struct Consumer {
     name: Arc<str>,
     config: Mutex<Arc<Config>>,
     meter: Mutex<Meter>,
+    reporting: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// An exchange's reply, with its times on our clock.
@@ -40,6 +42,7 @@ impl Consumer {
             meter: Mutex::new(Meter::new(queue.name(), &name, concurrency)),
             config: Mutex::new(Arc::new(defaults)),
             name: name.into(),
+            reporting: Mutex::default(),
         })
     }
 
@@ -51,8 +54,8 @@ impl Consumer {
         self.config.lock().clone()
     }
 
-    pub(crate) fn set_config(&self, config: Config) {
-        *self.config.lock() = Arc::new(config);
+    pub(crate) fn set_config(&self, config: impl Into<Arc<Config>>) {
+        *self.config.lock() = config.into();
     }
 
     pub(crate) async fn exchange<T>(
@@ -89,7 +92,8 @@ impl Consumer {
         }
         let report = listening.then(|| self.meter.lock().record(outcomes, &reply)).flatten();
         if let Some(report) = report {
-            tokio::spawn(send_report(queue.untyped(), self.name.clone(), report));
+            let sending = send_report(queue.untyped(), self.name.clone(), report);
+            *self.reporting.lock() = Some(tokio::spawn(sending));
         }
 
         reply.next = reply.next.into_iter().chain(next_tick).min();
@@ -116,6 +120,11 @@ impl Consumer {
 
     /// Says that this consumer has stopped.
     pub(crate) async fn leave<T>(&self, queue: &Queue<T>) {
+        // An earlier report must not arrive after the last.
+        let earlier = self.reporting.lock().take();
+        if let Some(earlier) = earlier {
+            earlier.await.ok();
+        }
         let report = self.meter.lock().last_report();
         if let Some(report) = report {
             send_report(queue.untyped(), self.name.clone(), report).await;

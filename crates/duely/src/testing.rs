@@ -19,7 +19,7 @@
 
 use crate::id::Handle;
 use crate::store::{Listed, Outgoing, Record, Signals, Status};
-use crate::time::{Millis, Rfc3339, from_millis, millis, system_micros, to_millis};
+use crate::time::{LATEST, Millis, Rfc3339, from_millis, millis, system_micros, to_millis};
 use crate::worker::Pump;
 use crate::{Duely, JobInfo, Outcome, Payload, Queue, Result, Worker};
 use bytes::Bytes;
@@ -126,7 +126,7 @@ impl Harness {
     /// Moves the clock forward, stopping at each time when something is due to run it. Returns
     /// how many jobs ran, counting each attempt.
     pub async fn advance(&mut self, by: Duration) -> Result<u64> {
-        let (end, mut total) = (self.clock.millis() + millis(by), 0);
+        let (end, mut total) = (self.clock.millis().saturating_add(millis(by)).min(LATEST), 0);
         loop {
             let rounds = try_join_all(self.pumps.iter_mut().map(Pump::run_until_idle)).await?;
             let ran: u64 = rounds.iter().map(|round| round.ran).sum();

@@ -85,14 +85,18 @@ impl<T> Queue<T> {
                     claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
                 }
             }
+            let again = turn.again || !expired.is_empty();
             if !expired.is_empty() {
-                consumer
-                    .exchange(self, Exchange { settle: expired, ..Exchange::default() })
-                    .await?;
+                // A failure must not lose the jobs in hand. These then expire when they lapse.
+                let burial = Exchange { settle: expired, ..Exchange::default() };
+                consumer.exchange(self, burial).await.ok();
             }
             let left = wait.saturating_sub(began.elapsed());
-            if !claimed.is_empty() || max == 0 || (left.is_zero() && !turn.again) {
+            if !claimed.is_empty() || max == 0 || (left.is_zero() && !again) {
                 return Ok(claimed);
+            }
+            if again {
+                continue;
             }
             let Some(watch) = &mut watch else {
                 // A job may have come before the watch began, so look again at once.
@@ -103,7 +107,9 @@ impl<T> Queue<T> {
             loop {
                 tokio::select! {
                     () = sleep_until(wake) => break,
-                    signal = watch.next() => if let Some(due_in) = signal.due_in {
+                    signal = watch.next() => if signal.check {
+                        break;
+                    } else if let Some(due_in) = signal.due_in {
                         wake = wake.min(Instant::now() + due_in);
                     },
                 }

@@ -24,6 +24,12 @@ pub(super) struct Finished {
     pub took: Option<Duration>,
 }
 
+impl Finished {
+    fn unstarted(job: Arc<Held>) -> Self {
+        Self { job, ending: Ending::Unstarted, took: None }
+    }
+}
+
 pub(super) struct Floor {
     pub listener: Listener,
     consumer: Arc<Consumer>,
@@ -78,8 +84,7 @@ impl Floor {
     /// Finishes, unstarted, the jobs that wait.
     pub(super) fn hand_back(&self) {
         let Jobs { waiting, finished, .. } = &mut *self.jobs.lock();
-        let unstarted = |job| Finished { job, ending: Ending::Unstarted, took: None };
-        finished.extend(waiting.drain(..).map(unstarted));
+        finished.extend(waiting.drain(..).map(Finished::unstarted));
     }
 
     async fn run(self: Arc<Self>) {
@@ -87,6 +92,8 @@ impl Floor {
         let mut claim = None;
         let mut config = self.consumer.config();
         while self.next(&mut ended, &mut batch) {
+            // Handlers that never wait would otherwise keep the pump off this thread.
+            tokio::task::coop::consume_budget().await;
             if claim.replace(batch[0].token.lease) != Some(batch[0].token.lease) {
                 config = self.consumer.config();
             }
@@ -95,18 +102,16 @@ impl Floor {
             let lost = |job: &mut Arc<Held>| {
                 job.is_stopped() || began.duration_since(job.claim.asked) >= config.policy.lease
             };
-            let unstarted = |job| Finished { job, ending: Ending::Unstarted, took: None };
-            ended.extend(batch.extract_if(.., lost).map(unstarted));
+            ended.extend(batch.extract_if(.., lost).map(Finished::unstarted));
             if !batch.is_empty() {
                 let outcome = self.call(&batch, &config.policy).await;
                 let took = Some(began.elapsed());
                 ended.extend(batch.drain(..).map(|job| {
                     let ending = ending(&job, &outcome);
+                    let took = took.filter(|_| !matches!(ending, Ending::Unstarted));
                     Finished { job, ending, took }
                 }));
             }
-            // Handlers that never wait would otherwise keep the pump off this thread.
-            tokio::task::coop::consume_budget().await;
         }
     }
 
@@ -143,20 +148,22 @@ impl Floor {
             attempt = first.attempt(),
             batch = (self.listener.batch > 1).then_some(batch.len()),
         );
-        let handler =
-            AssertUnwindSafe(async { (self.listener.handler)(batch).await }).catch_unwind();
-        let mut handler = std::pin::pin!(handler.instrument(span));
-        match tokio::time::timeout(policy.timeout, &mut handler).await {
-            Ok(result) => Ok(result.unwrap_or_else(Ending::of_panic)),
-            Err(_) => {
-                batch.iter().for_each(|job| job.stop());
-                if self.listener.blocking {
-                    // Its thread cannot be stopped, so the job stays ours until that returns.
-                    handler.await.ok();
-                }
-                Err(Ending::failed(format!("timed out after {}", format_duration(policy.timeout))))
-            }
+        // The handler is dropped in here too, since that can panic as well.
+        let attempt = AssertUnwindSafe(self.call_in_time(batch, policy.timeout)).catch_unwind();
+        attempt.instrument(span).await.unwrap_or_else(|panic| Err(Ending::of_panic(panic)))
+    }
+
+    async fn call_in_time(&self, batch: &[Arc<Held>], limit: Duration) -> Result<Ending, Ending> {
+        let mut handler = (self.listener.handler)(batch);
+        if let Ok(ending) = tokio::time::timeout(limit, &mut handler).await {
+            return Ok(ending);
         }
+        batch.iter().for_each(|job| job.stop());
+        if self.listener.blocking {
+            // Its thread cannot be stopped, so the job stays ours until that returns.
+            handler.await;
+        }
+        Err(Ending::failed(format!("timed out after {}", format_duration(limit))))
     }
 }
 
@@ -166,9 +173,16 @@ fn ending(job: &Held, outcome: &Result<Ending, Ending>) -> Ending {
         (None, Ok(_)) if job.is_stopped() => &Ending::Stopped,
         (None, Ok(ending) | Err(ending)) => ending,
     };
+    let ending = match ending {
+        // As that costs no attempt, it would go round for ever.
+        Ending::Assigned(key) if job.record.key.as_ref() == Some(key) => {
+            Ending::failed("`move_to_key` named the key that the job has")
+        }
+        ending => ending.clone(),
+    };
     if let Some(error) = ending.error() {
         let (queue, id) = (job.claim.queue.name(), job.id());
         tracing::warn!(queue, id, attempt = job.attempt(), error, "a job failed");
     }
-    ending.clone()
+    ending
 }

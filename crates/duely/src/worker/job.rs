@@ -58,6 +58,11 @@ impl Held {
         self.record.lapses >= SUSPECT_LAPSES
     }
 
+    /// Fixes how this job ends, unless that is already done.
+    pub(super) fn end(&self, ending: Ending) {
+        self.ending.get_or_init(|| Box::new(ending));
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.stop.load(SeqCst)
     }
@@ -168,12 +173,12 @@ impl<T> Job<T> {
 
     /// Fails this job of a batch, whatever the handler returns for the rest.
     pub fn fail(&self, error: impl Into<BoxError>) {
-        self.held.ending.get_or_init(|| Box::new(Ending::of_error(&*error.into())));
+        self.held.end(Ending::of_error(&*error.into()));
     }
 
     /// Marks this job of a batch as done, whatever the handler returns for the rest.
     pub fn done(&self) {
-        self.held.ending.get_or_init(|| Box::new(Ending::Done));
+        self.held.end(Ending::Done);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A handler with its queue and options.
 
+use super::blocking;
 use super::ending::{Ending, HandlerResult};
 use super::job::{Held, Job};
 use super::state::{self, States};
@@ -54,7 +55,7 @@ impl Listener {
         Self::erased(queue.into(), move |jobs| decode(&jobs[0]).map(&handler))
     }
 
-    /// A listener that runs a plain function for each job, on tokio's blocking pool.
+    /// A listener that runs a plain function for each job, on a pool of threads.
     pub fn blocking<T, R>(
         queue: impl Into<String>,
         handler: impl Fn(Job<T>) -> R + Send + Sync + 'static,
@@ -63,7 +64,7 @@ impl Listener {
         T: DeserializeOwned + Send + 'static,
         R: HandlerResult + 'static,
     {
-        Self { blocking: true, ..Self::new(queue, on_blocking_pool(handler)) }
+        Self { blocking: true, ..Self::new(queue, blocking::on_pool(handler)) }
     }
 
     /// A listener that takes up to `size` due jobs at a time, and never waits to fill a batch.
@@ -80,7 +81,7 @@ impl Listener {
         F: Future<Output: HandlerResult> + Send + 'static,
     {
         let call = move |jobs: &[Arc<Held>]| {
-            let jobs: Vec<_> = jobs.iter().filter_map(decode).collect();
+            let jobs = decode_all(jobs);
             (!jobs.is_empty()).then(|| handler(jobs))
         };
         Self { batch: size, ..Self::erased(queue.into(), call) }
@@ -96,7 +97,7 @@ impl Listener {
         T: DeserializeOwned + Send + 'static,
         R: HandlerResult + 'static,
     {
-        Self { blocking: true, ..Self::batched(queue, size, on_blocking_pool(handler)) }
+        Self { blocking: true, ..Self::batched(queue, size, blocking::on_pool(handler)) }
     }
 
     /// `call` gives `None` when no payload could be decoded.
@@ -211,26 +212,24 @@ fn decode<T: DeserializeOwned + 'static>(held: &Arc<Held>) -> Option<Job<T>> {
     match codec::decode(&held.record.payload) {
         Ok(payload) => Some(Job { payload, held: held.clone() }),
         Err(error) => {
-            held.ending.get_or_init(|| Box::new(Ending::failed(error)));
+            held.end(Ending::failed(error));
             None
         }
     }
 }
 
-fn on_blocking_pool<A: Send + 'static, R: HandlerResult>(
-    handler: impl Fn(A) -> R + Send + Sync + 'static,
-) -> impl Fn(A) -> BoxFuture<'static, Result<(), super::ending::BoxError>> + Send + Sync {
-    let handler = Arc::new(handler);
-    move |jobs| {
-        let handler = handler.clone();
-        Box::pin(async {
-            let span = tracing::Span::current();
-            let call = move || span.in_scope(|| handler(jobs).into_result());
-            match tokio::task::spawn_blocking(call).await.map_err(|error| error.try_into_panic()) {
-                Ok(result) => result,
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                Err(Err(shut_down)) => Err(shut_down.into()),
-            }
-        })
-    }
+/// In a batch, a job that cannot be decoded holds its lane like any that failed.
+fn decode_all<T: DeserializeOwned + 'static>(batch: &[Arc<Held>]) -> Vec<Job<T>> {
+    let mut blocked = None;
+    let jobs = batch.iter().filter_map(|held| {
+        let key = held.record.key.as_deref();
+        if key.is_some() && key == blocked {
+            held.end(Ending::Unstarted);
+            return None;
+        }
+        let job = decode(held);
+        blocked = key.filter(|_| job.is_none());
+        job
+    });
+    jobs.collect()
 }

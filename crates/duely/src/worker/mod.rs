@@ -2,12 +2,11 @@
 //!
 //! Each listener has a [`Pump`] that talks to the store, and a floor where its handlers run.
 
+mod blocking;
 mod ending;
 mod floor;
-mod holdings;
 mod job;
 mod listener;
-mod prefetch;
 mod pump;
 mod state;
 
@@ -21,10 +20,11 @@ pub use state::State;
 use crate::__private::Discovered;
 use crate::{Duely, Error, ErrorKind, Result};
 use futures_util::future::BoxFuture;
+use pump::Phase;
 use state::States;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
@@ -115,45 +115,51 @@ impl Worker {
         self
     }
 
-    /// Runs until SIGTERM or Ctrl-C, then shuts down cleanly.
+    /// Runs until SIGTERM or Ctrl-C, then shuts down cleanly. A second signal ends the grace period.
     pub async fn run_until_signal(self) -> Result<()> {
-        let refused = |error| Error::invalid(error).context("cannot listen for signals");
-        #[cfg(unix)]
-        {
-            use tokio::signal::unix::{SignalKind, signal};
-            let mut terminate = signal(SignalKind::terminate()).map_err(refused)?;
-            let mut interrupt = signal(SignalKind::interrupt()).map_err(refused)?;
-            let either = async {
-                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            };
-            self.run_until(either).await
-        }
-        #[cfg(windows)]
-        self.run_until(tokio::signal::windows::ctrl_c().map_err(refused)?.recv()).await
+        let after = |count| {
+            signals(count)
+                .map_err(|error| Error::invalid(error).context("cannot listen for signals"))
+        };
+        self.run(after(1)?, after(2)?).await
     }
 
     /// Runs until `stop` completes, then shuts down cleanly.
     ///
     /// Only a mistake found at start-up is an error. While the store is away, the worker waits.
     pub async fn run_until(self, stop: impl Future) -> Result<()> {
+        self.run(async { drop(stop.await) }, std::future::pending()).await
+    }
+
+    async fn run(
+        self,
+        stop: impl Future<Output = ()>,
+        hurry: impl Future<Output = ()>,
+    ) -> Result<()> {
         /// How long after the grace period the store has to take jobs back.
         const LAST_WORDS: Duration = Duration::from_secs(1);
-        const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 
-        let grace = self.grace.min(CENTURY);
-        let mut stop = std::pin::pin!(async { drop(stop.await) });
+        let (grace, mut stop) = (self.grace, std::pin::pin!(stop));
         let pumps = tokio::select! {
+            // A mistake is reported even if the worker is stopped at once.
+            biased;
             pumps = self.start() => pumps?,
             () = &mut stop => return Ok(()),
         };
-        let (deadline, deadlines) = watch::channel(None);
-        let mut pumps: JoinSet<_> = pumps.into_iter().map(|it| it.run(deadlines.clone())).collect();
-        tokio::select! {
-            () = join(&mut pumps) => return Ok(()),
-            () = stop => {}
-        }
-        deadline.send_replace(Some(Instant::now() + grace));
-        tokio::time::timeout(grace + LAST_WORDS, join(&mut pumps)).await.ok();
+        let (phase, phases) = watch::channel(Phase::Open);
+        let mut pumps: JoinSet<_> = pumps.into_iter().map(|it| it.run(phases.clone())).collect();
+        let shut_down = async {
+            let graceful = async {
+                stop.await;
+                phase.send_replace(Phase::Grace);
+                tokio::time::sleep(grace).await;
+            };
+            // `hurry` is polled from the start, so that it counts the first signal too.
+            tokio::select! { () = graceful => {}, () = hurry => {} }
+            phase.send_replace(Phase::Over);
+            tokio::time::sleep(LAST_WORDS).await;
+        };
+        tokio::select! { () = join(&mut pumps) => {}, () = shut_down => {} }
         // A blocking handler cannot be stopped, and its pump must keep the lease until it returns.
         pumps.detach_all();
         Ok(())
@@ -209,6 +215,23 @@ impl Worker {
         }
         Ok(())
     }
+}
+
+/// Completes after this many signals to stop.
+fn signals(count: usize) -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut terminate, mut interrupt) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    #[cfg(windows)]
+    let (mut terminate, mut interrupt) =
+        (tokio::signal::windows::ctrl_close()?, tokio::signal::windows::ctrl_c()?);
+    Ok(async move {
+        for _ in 0..count {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        }
+    })
 }
 
 async fn join(pumps: &mut JoinSet<()>) {

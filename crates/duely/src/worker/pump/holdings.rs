@@ -1,6 +1,6 @@
 //! The leases that a listener holds.
 
-use super::job::Held;
+use crate::worker::job::Held;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,18 +17,29 @@ struct Lease {
     /// By slot; `None` once finished.
     jobs: Vec<Option<Arc<Held>>>,
     open: usize,
-    /// When it was last asked for or renewed, and for how long. `None` once it has lapsed.
-    term: Option<(Instant, Duration)>,
+    /// `None` once the store has said that it is gone.
+    term: Option<Term>,
+    /// A term ran out before its renewal was confirmed, and the handlers were told to stop. Until
+    /// they do, it is still renewed if the store allows.
+    lapsed: bool,
+}
+
+/// When a lease was asked for or renewed, and for how long. The store's term began no earlier.
+#[derive(Clone, Copy)]
+pub(super) struct Term {
+    pub start: Instant,
+    pub length: Duration,
 }
 
 impl Holdings {
-    pub(super) fn add(&mut self, serial: u64, jobs: &[Arc<Held>], term: (Instant, Duration)) {
+    pub(super) fn add(&mut self, serial: u64, jobs: &[Arc<Held>], term: Term) {
         self.jobs += jobs.len();
         self.bytes += jobs.iter().map(|job| job.record.payload.len()).sum::<usize>();
         let lease = Lease {
             jobs: jobs.iter().cloned().map(Some).collect(),
             open: jobs.len(),
             term: Some(term),
+            lapsed: false,
         };
         self.leases.insert(serial, lease);
     }
@@ -52,22 +63,21 @@ impl Holdings {
         self.leases.keys().copied().collect()
     }
 
-    /// When the first lease will be `thirds` thirds through its term.
-    pub(super) fn through(&self, thirds: u32) -> Option<Instant> {
+    /// When the first lease will be a third through its term.
+    pub(super) fn renew_at(&self) -> Option<Instant> {
         let terms = self.leases.values().filter_map(|lease| lease.term);
-        terms.map(|(start, length)| start + length / 3 * thirds).min()
+        terms.map(|term| term.start + term.length / 3).min()
+    }
+
+    pub(super) fn lapse_at(&self) -> Option<Instant> {
+        self.leases.values().filter_map(Lease::lapse_at).min()
     }
 
     /// Takes in the store's answer to a renewal: the cancelled slots, or `None` if it is lost.
-    pub(super) fn renewed(
-        &mut self,
-        serial: u64,
-        answer: Option<Vec<u16>>,
-        term: (Instant, Duration),
-    ) {
+    pub(super) fn renewed(&mut self, serial: u64, answer: Option<Vec<u16>>, term: Term) {
         let Some(lease) = self.leases.get_mut(&serial) else { return };
+        lease.term = answer.is_some().then_some(term);
         let Some(cancelled) = answer else { return lease.lapse() };
-        lease.term = Some(term);
         let jobs = cancelled.into_iter().filter_map(|slot| lease.jobs.get(usize::from(slot)));
         jobs.flatten().for_each(|job| job.stop());
     }
@@ -75,16 +85,27 @@ impl Holdings {
     /// Tells the handlers whose lease could not be renewed in time to stop.
     pub(super) fn stop_lapsed(&mut self, now: Instant) {
         for lease in self.leases.values_mut() {
-            if lease.term.is_some_and(|(start, length)| start + length / 3 * 3 <= now) {
+            if lease.lapse_at().is_some_and(|at| at <= now) {
                 lease.lapse();
             }
         }
     }
 }
 
+impl Drop for Holdings {
+    /// A blocking handler outlives a worker that is dropped, and nothing renews its lease.
+    fn drop(&mut self) {
+        self.all().for_each(|job| job.stop());
+    }
+}
+
 impl Lease {
+    fn lapse_at(&self) -> Option<Instant> {
+        self.term.filter(|_| !self.lapsed).map(|term| term.start + term.length)
+    }
+
     fn lapse(&mut self) {
-        self.term = None;
+        self.lapsed = true;
         self.jobs.iter().flatten().for_each(|job| job.stop());
     }
 }
