@@ -1,0 +1,11 @@
+//! Makes a doctest of each Rust block in the manual.
+#![cfg(doctest)]
+
+#[doc = include_str!("../../docs/concepts.md")]
+mod concepts {}
+
+#[doc = include_str!("../../docs/listeners.md")]
+mod listeners {}
+
+#[doc = include_str!("../../docs/limits.md")]
+mod limits {}
