@@ -3,7 +3,7 @@
 use super::ending::{BoxError, Ending};
 use super::state::{self, States};
 use crate::codec::{Headers, decode_headers};
-use crate::store::{Record, SUSPECT_LAPSES, Token};
+use crate::store::{Listed, Record, SUSPECT_LAPSES, Status, Token};
 use crate::time::from_millis;
 use crate::{Priority, Queue, State};
 use bytes::Bytes;
@@ -135,6 +135,13 @@ impl<T> Job<T> {
     /// The value of one header.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers().get(name).map(String::as_str)
+    }
+
+    /// All about the job, in the form that listings have.
+    pub fn info(&self) -> crate::JobInfo {
+        let (record, status) = (self.held.record.clone(), Status::Waiting);
+        let info = self.held.claim.queue.info(Listed { record, status, cursor: (0, 0) }, 0);
+        crate::JobInfo { state: crate::JobState::Running, attempt: self.attempt(), ..info }
     }
 
     /// The connection that the job came through, for sending more.
