@@ -1,0 +1,165 @@
+//! Sending the jobs of a JSON Lines stream.
+
+mod row;
+
+use crate::store::{MAX_BYTES, MAX_JOBS, Outgoing};
+use crate::{Error, ErrorKind, Outcome, Queue, Result};
+use bytes::Bytes;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use std::collections::VecDeque;
+use std::time::Duration;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use tokio::sync::mpsc;
+
+/// What an import has done with its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Rows that became new jobs.
+    pub created: u64,
+    /// Rows whose id was taken, and whose job stays as it was.
+    pub kept: u64,
+    /// Rows that took the place of a job.
+    pub replaced: u64,
+}
+
+impl Imported {
+    /// All the rows.
+    pub fn total(&self) -> u64 {
+        self.created + self.kept + self.replaced
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    jobs: VecDeque<(Outgoing, Duration)>,
+    /// The line of each job.
+    lines: Vec<u64>,
+    bytes: usize,
+}
+
+/// The line at which an import stops, and why.
+type Stop = (u64, Error);
+
+impl Queue<Bytes> {
+    /// Sends a job for each line of JSON, in order and in constant memory.
+    ///
+    /// A row has a `payload`, and any of `id`, `unique`, `replace`, `in`, `at`, `key`, `priority`,
+    /// `headers`, `expires_in` and `expires_at`. Or it is a serialized [`JobInfo`](crate::JobInfo),
+    /// which arrives whole: with its state, times, attempts and errors. A payload that is not a
+    /// string is taken as its exact JSON text, and a time with no offset is read in `zone`.
+    ///
+    /// `progress` hears the totals after each batch. A bad row ends the import: the error names its
+    /// line, the rows before it are stored, and [`Error::stored`] counts them.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let duely = duely::Duely::connect("memory://").await?;
+    /// let rows = br#"{"id": "plan-7", "in": "1h", "payload": {"plan": 7}}"#;
+    /// let imported = duely.queue("plans").import(&rows[..], &jiff::tz::TimeZone::UTC, |_| {}).await?;
+    /// assert_eq!(imported.created, 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn import(
+        &self,
+        input: impl AsyncBufRead + Unpin,
+        zone: &TimeZone,
+        mut progress: impl FnMut(Imported),
+    ) -> Result<Imported> {
+        self.store()?;
+        let (batches, mut parsed) = mpsc::channel(1);
+        let mut imported = Imported::default();
+        // A bad row must not cut short the storing of those before it.
+        let reading = async move { Ok(self.read_rows(input, zone, batches).await) };
+        let storing = async {
+            while let Some(batch) = parsed.recv().await {
+                self.store_rows(batch, &mut imported).await?;
+                progress(imported);
+            }
+            Ok(())
+        };
+        let ended = futures_util::future::try_join(storing, reading).await;
+        match ended.and_then(|((), read)| read) {
+            Ok(()) => Ok(imported),
+            Err(stop) => Err(stopped(stop, imported.total())),
+        }
+    }
+
+    async fn read_rows(
+        &self,
+        mut input: impl AsyncBufRead + Unpin,
+        zone: &TimeZone,
+        batches: mpsc::Sender<Batch>,
+    ) -> Result<(), Stop> {
+        // JSON spends up to six bytes on one, and a row has headers and errors too.
+        let longest = 6 * self.duely().max_payload() + (256 << 10);
+        let (mut batch, mut line, mut number) = (Batch::default(), Vec::new(), 1);
+        let ended = loop {
+            let mut input = (&mut input).take((longest + 1).saturating_sub(line.len()) as u64);
+            let has_room = batch.jobs.len() < MAX_JOBS && batch.bytes < MAX_BYTES;
+            // A batch leaves when it is full, or as soon as the input makes it wait.
+            let read = tokio::select! {
+                biased;
+                read = input.read_until(b'\n', &mut line), if has_room => read,
+                Ok(place) = batches.reserve(), if !batch.jobs.is_empty() => {
+                    place.send(std::mem::take(&mut batch));
+                    continue;
+                }
+            };
+            let draft = match read {
+                Err(error) => Err(Error::invalid(error)),
+                Ok(_) if line.is_empty() => break Ok(()),
+                Ok(_) if line.len() > longest => Err(Error::new(
+                    ErrorKind::TooLarge,
+                    format!(
+                        "it is over the limit of {longest} bytes; put each job on its own line"
+                    ),
+                )),
+                Ok(_) => row::parse(&line, zone),
+            };
+            match draft.and_then(|draft| draft.map(|draft| self.check(draft)).transpose()) {
+                Ok(Some(job)) => {
+                    batch.jobs.push_back((job, Duration::ZERO));
+                    batch.lines.push(number);
+                    batch.bytes += line.len();
+                }
+                Ok(None) => {}
+                Err(error) => break Err((number, error)),
+            }
+            line.clear();
+            number += 1;
+        };
+        if !batch.jobs.is_empty() {
+            batches.send(batch).await.ok();
+        }
+        ended
+    }
+
+    async fn store_rows(&self, batch: Batch, imported: &mut Imported) -> Result<(), Stop> {
+        let mut sent = Vec::new();
+        let result = self.send_in_order(batch.jobs, &mut sent).await;
+        for sent in &sent {
+            match sent.outcome {
+                Outcome::Created => imported.created += 1,
+                Outcome::Kept => imported.kept += 1,
+                Outcome::Replaced => imported.replaced += 1,
+            }
+        }
+        result.map_err(|error| (batch.lines[sent.len()], error))
+    }
+}
+
+fn stopped((line, error): Stop, stored: u64) -> Error {
+    let before = match stored {
+        0 => "nothing before it was stored".into(),
+        1 => "the 1 job before it was stored".into(),
+        _ => format!("the {stored} jobs before it were stored"),
+    };
+    let rest = match error.kind() {
+        ErrorKind::Uncertain => "some from there on may have been",
+        _ => "nothing from there on",
+    };
+    let message = format!("line {line}: {error} ({before}, and {rest})");
+    Error::new(error.kind(), message).after_storing(stored as usize)
+}
