@@ -1,3 +1,97 @@
 //! The `duely` command.
 
-fn main() {}
+mod change;
+mod completions;
+mod demo;
+mod exit;
+mod import;
+mod inspect;
+mod options;
+mod output;
+mod queue;
+mod recv;
+mod schedule;
+mod send;
+mod stats;
+mod stop;
+mod table;
+mod text;
+mod topic;
+mod work;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use options::Global;
+
+/// Delayed jobs and rate-limited delivery, on SQLite, Redis or RabbitMQ
+#[derive(Parser)]
+#[command(name = "duely", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  duely demo
+  duely send mail 'hello' --in 90s
+  duely work mail -- ./send-mail.sh
+  duely stats --watch")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Send(send::Args),
+    Import(import::Args),
+    Recv(recv::Args),
+    Work(work::Args),
+    Get(inspect::Get),
+    Why(inspect::Why),
+    List(inspect::List),
+    Export(inspect::Export),
+    Cancel(change::Cancel),
+    Reschedule(change::Reschedule),
+    Retry(change::Retry),
+    Stats(stats::Stats),
+    Keys(stats::Keys),
+    Workers(stats::Workers),
+    #[command(subcommand)]
+    Queue(queue::Command),
+    #[command(subcommand)]
+    Schedule(schedule::Command),
+    #[command(subcommand)]
+    Topic(topic::Command),
+    Completions(completions::Args),
+    /// Watch a few jobs fire on time, on a temporary store
+    Demo,
+}
+
+#[tokio::main]
+async fn main() {
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| exit::refuse(&error));
+    output::start_log();
+    exit::with(run(command, global).await)
+}
+
+async fn run(command: Command, global: Global) -> Result<()> {
+    match command {
+        Command::Send(args) => args.run(&global).await,
+        Command::Import(args) => args.run(&global).await,
+        Command::Recv(args) => args.run(&global).await,
+        Command::Work(args) => args.run(&global).await,
+        Command::Get(args) => args.run(&global).await,
+        Command::Why(args) => args.run(&global).await,
+        Command::List(args) => args.run(&global).await,
+        Command::Export(args) => args.run(&global).await,
+        Command::Cancel(args) => args.run(&global).await,
+        Command::Reschedule(args) => args.run(&global).await,
+        Command::Retry(args) => args.run(&global).await,
+        Command::Stats(args) => args.run(&global).await,
+        Command::Keys(args) => args.run(&global).await,
+        Command::Workers(args) => args.run(&global).await,
+        Command::Queue(command) => command.run(&global).await,
+        Command::Schedule(command) => command.run(&global).await,
+        Command::Topic(command) => command.run(&global).await,
+        Command::Completions(args) => args.run(),
+        Command::Demo => demo::run(&global).await,
+    }
+}

@@ -1,0 +1,92 @@
+//! A hand-made Redis queue, read as the rows of an import.
+
+use super::Source;
+use crate::exit::usage;
+use crate::output::push_json;
+use crate::table::excerpt;
+use anyhow::{Result, anyhow, bail, ensure};
+use data_encoding::{BASE64, HEXLOWER};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use redis::{Connection, cmd};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use std::collections::HashMap;
+use std::time::Duration;
+
+const PAGE: i64 = 500;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn open(url: &str, key: String, reverse: bool) -> Result<Source> {
+    // With two providers in one build, rustls has no default.
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    let client = redis::Client::open(url)
+        .map_err(|_| usage("--from-redis takes a URL such as redis://host:6379/0"))?;
+    let unreachable = |error| anyhow!("cannot reach the server of --from-redis: {error}");
+    let mut redis = client.get_connection_with_timeout(PATIENCE).map_err(unreachable)?;
+    redis.set_read_timeout(Some(PATIENCE))?;
+    match cmd("TYPE").arg(&key).query::<String>(&mut redis).map_err(unreachable)?.as_str() {
+        "zset" => Ok(sorted_set(redis, key)),
+        "list" => list(redis, key, reverse),
+        "none" => bail!("the server of --from-redis has no key {key:?}"),
+        other => bail!("the key {key:?} holds a {other}, not a sorted set or a list"),
+    }
+}
+
+/// A scan misses no member that stays in the set, whatever else comes and goes meanwhile.
+fn sorted_set(mut redis: Connection, key: String) -> Source {
+    let (mut cursor, mut members) = (Some(0), Vec::<(Vec<u8>, f64)>::new());
+    Box::new(move || {
+        while let Some(at) = cursor.filter(|_| members.is_empty()) {
+            let next: u64;
+            (next, members) =
+                cmd("ZSCAN").arg(&key).arg(at).arg("COUNT").arg(PAGE).query(&mut redis)?;
+            cursor = Some(next).filter(|&next| next != 0);
+        }
+        let mut rows = Vec::new();
+        for (member, score) in members.drain(..) {
+            let score = score.to_string();
+            duely_syntax::parse_time(&score, &TimeZone::UTC)
+                .map_err(|error| anyhow!("the score of `{}`: {error}", excerpt(&member)))?;
+            let mut row = row(&member, HEXLOWER.encode(&digest(&key, &member)));
+            // With a history, a job that is overdue keeps its time, and so its turn.
+            (row["due"], row["sent_at"]) = (score.into(), json!(Timestamp::now().as_millisecond()));
+            push_json(&mut rows, row)?;
+        }
+        Ok(rows)
+    })
+}
+
+fn list(mut redis: Connection, key: String, reverse: bool) -> Result<Source> {
+    let length: i64 = cmd("LLEN").arg(&key).query(&mut redis)?;
+    let (mut read, mut repeats) = (0, HashMap::<_, u32>::new());
+    Ok(Box::new(move || {
+        let range = if reverse { (-read - PAGE, -read - 1) } else { (read, read + PAGE - 1) };
+        let mut page = redis::pipe();
+        page.atomic().cmd("LLEN").arg(&key).cmd("LRANGE").arg(&key).arg(range);
+        let (now, mut items): (i64, Vec<Vec<u8>>) = page.query(&mut redis)?;
+        // Its items have moved, and some would be missed.
+        ensure!(now == length, "the list is changing; stop what uses it, and import again");
+        if reverse {
+            items.reverse();
+        }
+        read += PAGE;
+        let mut rows = Vec::new();
+        for item in items {
+            // Counting equal items, not places, keeps their ids when the list has shifted.
+            let digest = digest(&key, &item);
+            let repeat = repeats.entry(digest).and_modify(|count| *count += 1).or_insert(1);
+            push_json(&mut rows, row(&item, format!("{}-{repeat}", HEXLOWER.encode(&digest))))?;
+        }
+        Ok(rows)
+    }))
+}
+
+fn digest(key: &str, item: &[u8]) -> [u8; 16] {
+    let hash = Sha256::new().chain_update(Sha256::digest(key)).chain_update(item).finalize();
+    std::array::from_fn(|index| hash[index])
+}
+
+fn row(item: &[u8], id: String) -> Value {
+    json!({ "id": id, "payload_base64": BASE64.encode(item) })
+}

@@ -1,0 +1,96 @@
+//! `duely import`.
+
+mod hand_made;
+
+use crate::options::{Global, name};
+use crate::{output, text};
+use anyhow::{Context, Result, anyhow};
+use duely::{Bytes, Imported};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::{ProgressBar, ProgressStyle};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use tokio::io::AsyncBufRead;
+use tokio::sync::mpsc;
+use tokio_util::io::StreamReader;
+
+/// Send many jobs: from JSON Lines, from an export, or from a hand-made Redis queue
+#[derive(clap::Args)]
+#[command(after_help = "A row has a payload, and any of: id, unique, replace, in, at, key, \
+priority, headers, expires_in, expires_at.
+
+Examples:
+  echo '{\"id\": \"plan-7\", \"in\": \"1h\", \"payload\": {\"plan\": 7}}' | duely import plans -
+  duely import plans plans.jsonl --tz Asia/Shanghai
+  duely import plans --from-redis redis://127.0.0.1 --redis-key plan:reminders")]
+pub(crate) struct Args {
+    /// The queue
+    #[arg(value_parser = name("queue"))]
+    queue: String,
+    /// A file with one JSON object a line, or - for stdin
+    #[arg(required_unless_present = "from_redis", conflicts_with = "from_redis")]
+    file: Option<PathBuf>,
+    /// Copy a sorted set or a list from this Redis server, which is not changed
+    #[arg(long, value_name = "URL", requires = "redis_key")]
+    from_redis: Option<String>,
+    /// The name of that sorted set or list
+    #[arg(long, value_name = "NAME", requires = "from_redis")]
+    redis_key: Option<String>,
+    /// Read a list from its right end, for one that is filled with LPUSH
+    #[arg(long, requires = "from_redis")]
+    reverse: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let input = match self.from_redis.zip(self.redis_key) {
+            Some((url, key)) => stream(hand_made::open(&url, key, self.reverse)?),
+            None => stream(open(&self.file.unwrap_or_default())?),
+        };
+        let queue = global.queue(&self.queue).await?;
+        let style = ProgressStyle::with_template("{spinner} {human_pos} jobs in {elapsed}")?;
+        let bar = ProgressBar::no_length().with_style(style);
+        let progress = |so_far: Imported| bar.set_position(so_far.total());
+        let imported = queue.import(input, &global.zone(), progress).await;
+        bar.finish_and_clear();
+        // Whatever its kind, a bad row is no mistake of usage.
+        let imported = imported.map_err(|error| anyhow!("{error}"))?;
+        let Imported { created, kept, replaced, .. } = imported;
+        let total = text::jobs(imported.total());
+        let summary = format!("{total}: {created} created, {kept} kept, {replaced} replaced");
+        output::answer(global, imported, summary)
+    }
+}
+
+/// Gives the next part of some JSON Lines, or no bytes at the end.
+type Source = Box<dyn FnMut() -> Result<Vec<u8>> + Send>;
+
+fn open(path: &Path) -> Result<Source> {
+    let cannot_read = format!("cannot read {}", path.display());
+    let file: Box<dyn Read + Send> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).context(cannot_read.clone())?),
+    };
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file);
+    let mut buffer = vec![0; 256 << 10];
+    Ok(Box::new(move || {
+        let length = text.read(&mut buffer).with_context(|| cannot_read.clone())?;
+        Ok(buffer[..length].to_vec())
+    }))
+}
+
+/// Reads a little ahead, on a thread of its own.
+fn stream(mut source: Source) -> impl AsyncBufRead + Unpin {
+    let (parts, mut read) = mpsc::channel(4);
+    std::thread::spawn(move || {
+        loop {
+            let part = source().map_err(|error| io::Error::other(format!("{error:#}")));
+            let last = part.as_ref().map_or(true, Vec::is_empty);
+            if parts.blocking_send(part.map(Bytes::from)).is_err() || last {
+                break;
+            }
+        }
+    });
+    StreamReader::new(futures_util::stream::poll_fn(move |context| read.poll_recv(context)))
+}

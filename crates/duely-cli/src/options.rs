@@ -1,0 +1,100 @@
+//! Arguments that several commands share.
+
+use crate::exit::usage;
+use anyhow::Result;
+use clap::Args;
+use duely::{Bytes, Duely, Filter, JobState, Queue, When};
+use duely_syntax::{check_name, parse_duration, parse_time, parse_zone};
+use jiff::tz::TimeZone;
+use std::time::Duration;
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options", about = None, long_about = None)]
+pub(crate) struct Global {
+    /// Where the jobs are: sqlite://, redis:// or amqp:// [default: sqlite://duely.db]
+    #[arg(long, global = true, env = "DUELY_STORE", hide_env_values = true, value_name = "URL")]
+    pub store: Option<String>,
+    /// Print JSON, one object a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The zone of times that name none, such as Asia/Shanghai [default: the local zone]
+    #[arg(long, global = true, value_name = "ZONE", allow_hyphen_values = true)]
+    #[arg(value_parser = zone)]
+    pub tz: Option<String>,
+}
+
+impl Global {
+    pub(crate) async fn connect(&self) -> duely::Result<Duely> {
+        Duely::connect(self.store.as_deref().unwrap_or("sqlite://duely.db")).await
+    }
+
+    pub(crate) async fn queue(&self, name: &str) -> duely::Result<Queue<Bytes>> {
+        Ok(self.connect().await?.queue(name))
+    }
+
+    pub(crate) fn zone(&self) -> TimeZone {
+        self.tz.as_deref().and_then(|name| parse_zone(name).ok()).unwrap_or_else(TimeZone::system)
+    }
+}
+
+/// The queue that was named, or else every queue.
+pub(crate) async fn queues(duely: &Duely, name: Option<&str>) -> Result<Vec<Queue<Bytes>>> {
+    Ok(match name {
+        Some(name) => vec![duely.queue(name)],
+        None => duely.queues().await?.iter().map(|name| duely.queue(name)).collect(),
+    })
+}
+
+fn zone(text: &str) -> Result<String, duely_syntax::Error> {
+    parse_zone(text).map(|_| text.into())
+}
+
+/// Reads the name of a queue, a topic or a schedule.
+pub(crate) fn name(
+    kind: &'static str,
+) -> impl Fn(&str) -> Result<String, duely_syntax::Error> + Clone {
+    move |text| check_name(kind, text).map(|()| text.into())
+}
+
+#[derive(Args)]
+pub(crate) struct Due {
+    /// Due after this long, such as 90s or 1h30m
+    #[arg(long = "in", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(allow_hyphen_values = true, conflicts_with = "at")]
+    delay: Option<Duration>,
+    /// Due at this time: RFC 3339, "2027-01-02 15:04:05", or Unix seconds or milliseconds
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+}
+
+impl Due {
+    pub(crate) fn when(&self, global: &Global) -> Result<Option<When>> {
+        Ok(match &self.at {
+            Some(text) => Some(parse_time(text, &global.zone()).map_err(usage)?.into()),
+            None => self.delay.map(When::from),
+        })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Matching {
+    /// Only jobs in this state: scheduled, ready, running, dead or done
+    #[arg(long)]
+    pub state: Option<JobState>,
+    /// Only jobs with this key
+    #[arg(long)]
+    key: Option<String>,
+}
+
+impl Matching {
+    pub(crate) fn filter(&self) -> Filter {
+        self.key.iter().fold(Filter::all().state(self.state), Filter::key)
+    }
+
+    /// `all dead jobs with key "a"`.
+    pub(crate) fn describe(&self) -> String {
+        let state = self.state.map(|state| format!(" {state}")).unwrap_or_default();
+        let key = self.key.as_ref().map(|key| format!(" with key {key:?}")).unwrap_or_default();
+        format!("all{state} jobs{key}")
+    }
+}

@@ -1,0 +1,163 @@
+//! `duely queue`.
+
+use crate::exit::usage;
+use crate::options::{Global, Matching, name};
+use crate::{output, table, text};
+use anyhow::{Result, ensure};
+use duely::{Bytes, Queue, Settings};
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, stderr, stdin};
+
+/// Set, show, pause or empty a queue
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  duely queue set alerts --key-rate 20/1m --key-gap 500ms
+  duely queue unset alerts key-gap
+  duely queue purge alerts --state dead")]
+pub(crate) enum Command {
+    /// Set values, which win over those that code declares; `off` lifts a limit
+    Set {
+        #[command(flatten)]
+        of: Named,
+        #[command(flatten)]
+        values: Box<Values>,
+    },
+    /// Show each setting, and who chose it
+    Show(Named),
+    /// Take back values that were set
+    Unset {
+        #[command(flatten)]
+        of: Named,
+        /// The settings, such as key-rate
+        #[arg(required = true, value_name = "SETTING")]
+        settings: Vec<String>,
+    },
+    /// Start no more jobs; running ones finish, and sends are still accepted
+    Pause(Named),
+    /// End a pause
+    Resume(Named),
+    /// Remove jobs for good, dead and done ones too
+    Purge(Purge),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Named {
+    /// The queue
+    #[arg(value_parser = name("queue"))]
+    queue: String,
+}
+
+macro_rules! values {
+    ($($(#[$doc:meta])* $name:ident: $form:literal,)+) => {
+        #[derive(clap::Args)]
+        pub(crate) struct Values {
+            $($(#[$doc])* #[arg(long, value_name = $form)] $name: Option<String>,)+
+        }
+
+        impl Values {
+            fn settings(self) -> Settings {
+                let given = [$((stringify!($name), self.$name)),+].into_iter();
+                let given = given.filter_map(|(name, value)| Some((name, value?)));
+                given.fold(Settings::new(), |all, (name, value)| all.setting(name, value))
+            }
+        }
+    };
+}
+
+values! {
+    /// The delay of a send that names no time
+    delay: "DURATION",
+    /// How often a job is tried before it is dead
+    attempts: "N",
+    /// The waits between attempts: a list such as 15s,1m,10m, or a doubling range such as 1s..1h
+    backoff: "WAITS",
+    /// How long one attempt may take
+    timeout: "DURATION",
+    /// How long a job stays with a worker that has gone silent
+    lease: "DURATION",
+    /// The most starts in any window, across all workers: 20/1m or 100/1m,5/1s
+    rate: "RATE",
+    /// The most unfinished jobs that the queue holds
+    capacity: "N",
+    /// The most attempts for one key in any window
+    key_rate: "RATE",
+    /// The least time from the end of one attempt to the start of that key's next
+    key_gap: "DURATION",
+    /// The most unfinished jobs that one key holds
+    key_capacity: "N",
+    /// How long finished jobs can still be looked up
+    keep_done: "DURATION",
+    /// How long a chosen id stays taken after its job is done
+    dedupe_for: "DURATION",
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Purge {
+    #[command(flatten)]
+    of: Named,
+    #[command(flatten)]
+    matching: Matching,
+    /// Do not ask first on a terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Command {
+    pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        match self {
+            Self::Set { of, values } => {
+                let settings = values.settings();
+                if settings == Settings::new() {
+                    return Err(usage("give at least one setting, such as --rate 20/1m"));
+                }
+                settings.check()?;
+                let queue = global.queue(&of.queue).await?;
+                queue.set(settings).await?;
+                show(global, &queue).await
+            }
+            Self::Show(of) => show(global, &global.queue(&of.queue).await?).await,
+            Self::Unset { of, settings } => {
+                let queue = global.queue(&of.queue).await?;
+                queue.unset(&settings).await?;
+                show(global, &queue).await
+            }
+            Self::Pause(Named { queue }) => {
+                global.queue(&queue).await?.pause().await?;
+                let json = json!({ "queue": queue, "paused": true });
+                output::answer(global, json, format!("paused {queue}"))
+            }
+            Self::Resume(Named { queue }) => {
+                global.queue(&queue).await?.resume().await?;
+                let json = json!({ "queue": queue, "paused": false });
+                output::answer(global, json, format!("resumed {queue}"))
+            }
+            Self::Purge(purge) => purge.run(global).await,
+        }
+    }
+}
+
+async fn show(global: &Global, queue: &Queue<Bytes>) -> Result<()> {
+    let all = queue.settings().await?;
+    if global.json {
+        let values: BTreeMap<_, _> = all.iter().map(|it| (it.name, &it.value)).collect();
+        let sources: BTreeMap<_, _> = all.iter().map(|it| (it.name, it.source)).collect();
+        let json = json!({ "queue": queue.name(), "settings": values, "sources": sources });
+        return output::json_lines([json]);
+    }
+    let rows = all.into_iter().map(|it| [it.name.into(), it.value, text::word(it.source)]);
+    table::print_rows("no settings", ["SETTING", "VALUE", "SOURCE"], rows.collect())
+}
+
+impl Purge {
+    async fn run(self, global: &Global) -> Result<()> {
+        let queue = global.queue(&self.of.queue).await?;
+        if !self.yes && stdin().is_terminal() && stderr().is_terminal() {
+            let (name, jobs) = (queue.name(), self.matching.describe());
+            output::note(format!("Remove {jobs} of queue {name} for good? [y/N]"));
+            let reply = stdin().lines().next().transpose()?.unwrap_or_default();
+            ensure!(matches!(&*reply.trim().to_lowercase(), "y" | "yes"), "nothing was removed");
+        }
+        crate::change::report(global, "purged", queue.purge(&self.matching.filter()).await?)
+    }
+}
