@@ -1,4 +1,6 @@
 //! The Lua scripts, each put together from the shared files that it needs.
+//!
+//! Those files share one scope, and Lua allows it 200 local names.
 
 use redis::Script;
 use std::sync::LazyLock;

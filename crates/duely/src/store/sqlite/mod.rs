@@ -4,6 +4,7 @@
 mod act;
 mod admit;
 mod books;
+mod checkpoint;
 mod checkup;
 mod claim;
 mod counts;

@@ -1,6 +1,7 @@
 //! The thread that owns the database. Whatever has queued up shares one transaction, and so one
 //! sync.
 
+use super::checkpoint::Checkpointer;
 use super::wake::{Notice, Waker};
 use crate::testing::Clock;
 use crate::time::system_micros;
@@ -39,7 +40,9 @@ pub(super) struct Writer(mpsc::Sender<(Access, Work)>);
 impl Writer {
     pub(super) fn start(db: Connection, clock: Option<Clock>, waker: Arc<Waker>) -> Result<Self> {
         let (tasks, queued) = mpsc::channel();
-        let mut thread = Thread { db, clock, waker, syncs: true };
+        let checkpointer =
+            db.path().filter(|it| !it.is_empty()).map(|it| Checkpointer::new(it.into()));
+        let mut thread = Thread { db, clock, waker, checkpointer, syncs: true };
         let serve = move || {
             while let Ok(first) = queued.recv() {
                 thread.transact([first].into_iter().chain(queued.try_iter().take(63)).collect());
@@ -71,6 +74,7 @@ struct Thread {
     db: Connection,
     clock: Option<Clock>,
     waker: Arc<Waker>,
+    checkpointer: Option<Checkpointer>,
     syncs: bool,
 }
 
@@ -106,6 +110,7 @@ impl Thread {
         answers.into_iter().for_each(|answer| answer(state.clone()));
         if state.is_ok() {
             self.waker.announce(txn.notices.take());
+            self.checkpointer.iter_mut().for_each(Checkpointer::committed);
         }
     }
 

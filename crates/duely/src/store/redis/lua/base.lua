@@ -4,7 +4,7 @@
 
 local META, DUE, SIZES = KEYS[1], KEYS[2], KEYS[3]
 local call, pack, read = redis.call, struct.pack, struct.unpack
-local min, max = math.min, math.max
+local min, max, sub, byte = math.min, math.max, string.sub, string.byte
 
 local NEVER, LATEST, POLL = 2 ^ 48 - 1, 253402207200000, 5000
 local COUNTERS = '>I7I7I6I6I4'

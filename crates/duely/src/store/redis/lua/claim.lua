@@ -1,6 +1,7 @@
 -- Taking due jobs and leasing them. The twin of sqlite/claim.rs.
 
-local MAX_JOBS, MAX_BYTES = 1000, 2 * 1024 * 1024
+-- A filed job costs ten times a packed one, here and when it is settled.
+local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 300, 2 * 1024 * 1024
 
 -- The members taken, and for each pointer its job's whole record.
 local taken, records, taken_jobs, taken_bytes = {}, {}, 0, 0
@@ -18,7 +19,7 @@ local function take_followers(key, count)
     if due > now or band == SUSPECT or taken_bytes >= MAX_BYTES then
       return
     end
-    local member = pointer(BEHIND, due, { serial = job_serial, handle = handle })
+    local member = pack(POINTER, BEHIND, due, job_serial, 0, handle)
     put(DUE, member, false)
     take_pointer(member, get(JOBS, handle))
     lane.followers = lane.followers + 1
@@ -26,11 +27,11 @@ local function take_followers(key, count)
 end
 
 -- Takes up to `want` due jobs from a band, and followers while all are fewer than `most`. Returns
--- how many, followers aside.
-local function take(band, want, followers, most)
-  local members, handles = front(before(band, 0), before(band, now + 1), want), {}
+-- how many, followers aside, and how many of them were filed.
+local function take(band, want, followers, most, max_filed)
+  local members, handles = front(before(band, 0), before(band, now + 1), want, max_filed), {}
   for i = 1, #members do
-    if members[i]:byte(15) == 0 then
+    if byte(members[i], 15) == 0 then
       handles[#handles + 1] = pointed_at(members[i])
     end
   end
@@ -41,7 +42,7 @@ local function take(band, want, followers, most)
       break
     end
     local member = members[i]
-    local size = member:byte(15)
+    local size = byte(member, 15)
     last = member
     if size == 0 then
       filed, count = filed + 1, count + 1
@@ -69,7 +70,7 @@ local function take(band, want, followers, most)
     -- Before the buffered writes, one of which may be the rest of a pack.
     call('ZREMRANGEBYLEX', DUE, before(band, 0), '[' .. last)
   end
-  return count
+  return count, filed
 end
 
 -- Leases members, and returns the token followed by each member and each pointer's record.
@@ -106,7 +107,7 @@ local function lease_taken(each, worker, length)
   end
   local answers = {}
   for i, member in ipairs(taken) do
-    while member:byte(15) > 1 do
+    while byte(member, 15) > 1 do
       local first
       first, member = split(member, 1)
       answers[#answers + 1] = add_lease({ first }, {}, worker, length)

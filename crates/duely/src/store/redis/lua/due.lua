@@ -5,14 +5,14 @@
 
 -- Bands 1 to 3 are the priorities. Jobs that wait for their key or their forerunner are BEHIND.
 local SUSPECT, LOW, BEHIND = 0, 3, 4
-local HEAD, PACK_JOBS, PACK_HEAD = '>BI6I7B', 32, 21
+local HEAD, POINTER, PACK_JOBS, PACK_HEAD = '>BI6I7B', '>BI6I7Bc0', 32, 21
 
 local function pointer(band, time, job)
-  return pack('>BI6I7Bc0', band, time, job.serial, 0, job.handle)
+  return pack(POINTER, band, time, job.serial, 0, job.handle)
 end
 
 local function pointed_at(member)
-  return member:sub(16)
+  return sub(member, 16)
 end
 
 local function generated_handle(due, job_serial)
@@ -26,9 +26,9 @@ end
 
 -- SIZES has a mark for each pack of several jobs, by which they can be counted.
 local function put_size(member, score)
-  local count = member:byte(15)
+  local count = byte(member, 15)
   if count > 1 then
-    put(SIZES, string.char(count) .. member:sub(2, 14), score)
+    put(SIZES, string.char(count) .. sub(member, 2, 14), score)
   end
 end
 
@@ -55,26 +55,32 @@ local function split(member, count)
     at = at + 2 + read('>I2', member, at)
   end
   local format = HEAD .. 'I6c0'
-  return pack(format, band, due, last - all + count, count, sent_at, member:sub(PACK_HEAD + 1, at - 1)),
-    pack(format, band, due, last, all - count, sent_at, member:sub(at))
+  return pack(format, band, due, last - all + count, count, sent_at, sub(member, PACK_HEAD + 1, at - 1)),
+    pack(format, band, due, last, all - count, sent_at, sub(member, at))
 end
 
--- Reads members from `from` until they hold `want` jobs. It guesses their size from those so far,
--- as asking for `want` packs would copy 32 times too much.
-local function front(from, to, want)
-  local members, jobs = nil, 0
+-- Reads members from `from` until they hold `want` jobs, or `most_filed` filed ones. It guesses
+-- their size from those so far, as asking for `want` packs would copy 32 times too much.
+local function front(from, to, want, most_filed)
+  local members, jobs, filed = nil, 0, 0
   repeat
     local limit = math.ceil((want - jobs) / (members and jobs / #members or PACK_JOBS))
+    if filed > 0 then
+      limit = min(limit, math.ceil((most_filed - filed) * #members / filed))
+    end
     local found = ask('ZRANGEBYLEX', DUE, from, to, 'LIMIT', '0', limit)
     local known = members and #members or 0
     members = members or found
     for i = 1, #found do
       members[known + i] = found[i]
-      local count = found[i]:byte(15)
-      jobs = jobs + (count > 0 and count or 1)
+      local count = byte(found[i], 15)
+      if count == 0 then
+        count, filed = 1, filed + 1
+      end
+      jobs = jobs + count
     end
     from = found[1] and '(' .. found[#found]
-  until #found < limit or jobs >= want
+  until #found < limit or jobs >= want or filed >= most_filed
   return members, jobs >= want
 end
 

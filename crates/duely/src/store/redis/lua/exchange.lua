@@ -60,28 +60,35 @@ local function renew_all()
   return marks
 end
 
-local stale, renewed = settle_all(), renew_all()
+-- Returns the new leases, when to ask again, whether a suspect is due, and whether it was throttled.
+local function claim()
+  local most, filed_left = min(allowance(), MAX_JOBS), MAX_FILED
+  for band = suspect == 1 and SUSPECT or 1, LOW do
+    if want > 0 and taken_jobs < most and taken_bytes < MAX_BYTES and filed_left > 0 then
+      local count, filed = take(band, band == SUSPECT and 1 or min(want, most), followers, most, filed_left)
+      want, filed_left = want - count, filed_left - filed
+    end
+  end
+  if rules.rate[1] and taken_jobs > 0 then
+    note_starts(taken_jobs)
+  end
+
+  local next_due, next_suspect, _, next_start = first_time(1, LOW), first_time(SUSPECT, SUSPECT), allowance()
+  local throttled, suspects = next_start > 0 and next_due <= now, next_start == 0 and next_suspect <= now
+  -- What was claimed in this very call is no reason to wake anyone.
+  wake_at = max(wake_at, min(next_due, next_suspect, tidy_at))
+  local leased = lease_taken(each == 1, worker, length)
+  local next_time = max(suspects and next_due or min(next_due, next_suspect), next_start)
+  return leased, min(next_time, tidy_at), suspects and 1 or 0, throttled and 1 or 0
+end
+
+local answer = { settle_all(), renew_all(), {}, NEVER, 0, 0, {} }
 tidy()
 if known_version ~= version then
-  return finish({ stale, renewed, {}, NEVER, 0, 0, { version, call('HGET', META, 'document') or '' } })
+  answer[7] = { version, call('HGET', META, 'document') or '' }
 elseif want == 0 or rules.paused then
-  return finish({ stale, renewed, {}, tidy_at, 0, 0, {} })
+  answer[4] = tidy_at
+else
+  answer[3], answer[4], answer[5], answer[6] = claim()
 end
-
-local most = min(allowance(), MAX_JOBS)
-for band = suspect == 1 and SUSPECT or 1, LOW do
-  if want > 0 and taken_jobs < most and taken_bytes < MAX_BYTES then
-    want = want - take(band, band == SUSPECT and 1 or want, followers, most)
-  end
-end
-if rules.rate[1] and taken_jobs > 0 then
-  note_starts(taken_jobs)
-end
-
-local next_due, next_suspect, _, next_start = first_time(1, LOW), first_time(SUSPECT, SUSPECT), allowance()
-local throttled, suspects = next_start > 0 and next_due <= now, next_start == 0 and next_suspect <= now
--- What was claimed in this very call is no reason to wake anyone.
-wake_at = max(wake_at, min(next_due, next_suspect, tidy_at))
-local leased = lease_taken(each == 1, worker, length)
-local next_time = max(suspects and next_due or min(next_due, next_suspect), next_start)
-return finish({ stale, renewed, leased, min(next_time, tidy_at), suspects and 1 or 0, throttled and 1 or 0, {} })
+return finish(answer)

@@ -4,7 +4,9 @@
 -- the key's limits hold back; a timer in GATES then says when to look again.
 
 local LANE = '>I4I2I6I6I2c0'
+local WHOLE_LANE = LANE .. 'c0'
 
+-- The lanes that this script has touched and not yet saved: by key, and in order.
 local lanes = {}
 
 local function decode_lane(key, record)
@@ -12,18 +14,26 @@ local function decode_lane(key, record)
     return { key = key, jobs = 0, followers = 0, hold = 0, gate = 0, head = '', ends = '' }
   end
   local count, followers, hold, gate, head, at = read(LANE, record)
-  return { key = key, jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = record:sub(at) }
+  return { key = key, jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = sub(record, at) }
+end
+
+local function touch_lane(key, record)
+  local lane = decode_lane(key, record)
+  lanes[key], lanes[#lanes + 1] = lane, lane
+  return lane
 end
 
 local function load_lanes(keys)
-  for i, record in ipairs(get_all(KEYED, keys)) do
-    lanes[keys[i]] = lanes[keys[i]] or decode_lane(keys[i], record)
+  local records = get_all(KEYED, keys)
+  for i = 1, #keys do
+    if not lanes[keys[i]] then
+      touch_lane(keys[i], records[i])
+    end
   end
 end
 
 local function lane_of(key)
-  lanes[key] = lanes[key] or decode_lane(key, get(KEYED, key))
-  return lanes[key]
+  return lanes[key] or touch_lane(key, get(KEYED, key))
 end
 
 -- A job that holds its lane sorts before all others.
@@ -38,7 +48,7 @@ end
 -- Returns its turn, serial, band, due time and handle.
 local function read_lane_member(key, member)
   local turn, job_serial, band, due, at = read('>I6I7BI6', member, #key + 2)
-  return turn, job_serial, band, due, member:sub(at)
+  return turn, job_serial, band, due, sub(member, at)
 end
 
 local function lane_front(key, count, from)
@@ -56,10 +66,13 @@ end
 
 -- When the key may next start a job, and when its past stops mattering.
 local function lane_times(lane)
+  if lane.ends == '' then
+    return lane.hold, lane.hold
+  end
   local last = ended_at(lane, 1)
-  local allowed = max(lane.hold, last and last + rules.key_gap or 0)
+  local allowed = max(lane.hold, last + rules.key_gap)
   local forgotten = allowed
-  for _, window in ipairs(last and rules.key_rate or {}) do
+  for _, window in ipairs(rules.key_rate) do
     local oldest = ended_at(lane, window[1])
     allowed = max(allowed, oldest and oldest + window[2] or 0)
     forgotten = max(forgotten, last + window[2])
@@ -67,12 +80,12 @@ local function lane_times(lane)
   return min(allowed, LATEST), min(forgotten, LATEST)
 end
 
-local function note_end(lane)
+local function ends_to_keep()
   local keep = rules.key_gap > 0 and 1 or 0
   for _, window in ipairs(rules.key_rate) do
     keep = max(keep, window[1])
   end
-  lane.ends = keep > 0 and (lane.ends .. pack('>I6', soon)):sub(-6 * keep) or ''
+  return keep
 end
 
 local function set_gate(lane, time)
@@ -85,9 +98,9 @@ local function set_gate(lane, time)
 end
 
 -- Makes the right job the head, or none.
-local function advance(lane)
+local function advance(lane, keep)
   if lane.ran then
-    note_end(lane)
+    lane.ends = keep > 0 and (lane.ends .. pack('>I6', soon)):sub(-6 * keep) or ''
   end
   local allowed, forgotten = lane_times(lane)
   if lane.jobs == 0 then
@@ -102,9 +115,9 @@ local function advance(lane)
   end
   if lane.head == '' and allowed <= now then
     -- It joins the queue now, not at its due time, or a deep key would starve the others.
-    local first, time = { serial = first_serial, handle = handle }, max(due, now)
-    lane.head = pointer(band, time, first)
-    put(DUE, pointer(BEHIND, due, first), false)
+    local time = max(due, now)
+    lane.head = pack(POINTER, band, time, first_serial, 0, handle)
+    put(DUE, pack(POINTER, BEHIND, due, first_serial, 0, handle), false)
     put(DUE, lane.head, '0')
     wake_at = min(wake_at, time)
   elseif allowed > now then
@@ -114,13 +127,15 @@ local function advance(lane)
 end
 
 local function save_lanes()
-  for key, lane in pairs(lanes) do
+  local keep = ends_to_keep()
+  for i = 1, #lanes do
+    local lane = lanes[i]
     if lane.moved and not is_busy(lane) then
-      advance(lane)
+      advance(lane, keep)
     end
     local idle = lane.jobs == 0 and lane.gate == 0
-    put(KEYED, key, not idle and
-      pack(LANE .. 'c0', lane.jobs, lane.followers, lane.hold, lane.gate, #lane.head, lane.head, lane.ends))
+    put(KEYED, lane.key, not idle and
+      pack(WHOLE_LANE, lane.jobs, lane.followers, lane.hold, lane.gate, #lane.head, lane.head, lane.ends))
   end
   lanes = {}
 end

@@ -12,7 +12,7 @@ local function decode_lease(token, record)
   local first_due, last_due, first_serial, last_serial, worker, at = read(LEASE, record)
   return {
     token = token, first_due = first_due, last_due = last_due, first_serial = first_serial,
-    last_serial = last_serial, worker = worker, head = record:sub(1, at - 1), marks = { record:byte(at, -1) },
+    last_serial = last_serial, worker = worker, head = sub(record, 1, at - 1), marks = { byte(record, at, -1) },
   }
 end
 
@@ -33,7 +33,7 @@ local function member_at(lease, slot)
   if not lease.members then
     local members, places, count = {}, {}, 0
     for _, member in ipairs(cmsgpack.unpack(get(CLAIMED, lease.token))) do
-      for place = 1, max(member:byte(15), 1) do
+      for place = 1, max(byte(member, 15), 1) do
         count = count + 1
         members[count], places[count] = member, place
       end
@@ -45,7 +45,7 @@ end
 
 local function handle_at(lease, slot)
   local member, place = member_at(lease, slot)
-  if member:byte(15) == 0 then
+  if byte(member, 15) == 0 then
     return pointed_at(member)
   end
   local _, due, last, count = read(HEAD, member)

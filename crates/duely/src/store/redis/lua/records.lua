@@ -2,6 +2,7 @@
 -- lies apart in PAYLOADS.
 
 local RECORD, INLINE = '>I7I6I6I6BBBI4BI4I2c0I2c0I4c0I4c0', 2048
+local WHOLE_RECORD = RECORD .. 'c0'
 local MAX_ERRORS, SUSPECT_LAPSES, MAX_LAPSES = 10, 2, 5
 
 -- By handle, as this script has left them. `false` means that there is none.
@@ -14,19 +15,20 @@ local function decode(handle, record, from)
     handle = handle, serial = job_serial, due = due, sent_at = sent_at, expires = expires,
     priority = priority, holds = holds, cancelled = cancelled, attempts = attempts, lapses = lapses,
     size = size, key = key, errors = errors, successor = successor, headers = headers,
-    payload = record:sub(at),
+    payload = sub(record, at),
   }
 end
 
 local function encode(job)
-  return pack(RECORD .. 'c0', job.serial, job.due, job.sent_at, job.expires, job.priority,
+  return pack(WHOLE_RECORD, job.serial, job.due, job.sent_at, job.expires, job.priority,
     job.holds, job.cancelled, job.attempts, job.lapses, job.size, #job.key, job.key, #job.errors,
     job.errors, #job.successor, job.successor, #job.headers, job.headers, job.payload)
 end
 
 local function load_jobs(handles)
-  for i, record in ipairs(get_all(JOBS, handles)) do
-    local handle = handles[i]
+  local records = get_all(JOBS, handles)
+  for i = 1, #handles do
+    local handle, record = handles[i], records[i]
     if jobs[handle] == nil then
       jobs[handle] = record and decode(handle, record)
     end

@@ -44,7 +44,7 @@ local function waiting(from, to)
     time, job_serial = from, 0
   end
   for band = SUSPECT, BEHIND do
-    local members, cut = front(before(band, time, job_serial), before(band, to), limit)
+    local members, cut = front(before(band, time, job_serial), before(band, to), limit, limit)
     more = more or cut
     for _, member in ipairs(members) do
       local _, at, last, size = read(HEAD, member)

@@ -8,6 +8,8 @@ local HASHES = {
   [KEYED] = true, [ENDED] = true,
 }
 
+-- For each key, its changes by name, and those names in order. Neighbours in that order tend to be
+-- neighbours in a sorted set, which the server's cache rewards.
 local pending = {}
 
 -- Sets a hash's field or a sorted set's member. `false` removes it.
@@ -16,6 +18,9 @@ local function put(key, name, value)
   if not changes then
     changes = {}
     pending[key] = changes
+  end
+  if changes[name] == nil then
+    changes[#changes + 1] = name
   end
   changes[name] = value
 end
@@ -34,7 +39,9 @@ local function write(key)
   end
   pending[key] = nil
   local hash, set, sets, gone, gones = HASHES[key], {}, 0, {}, 0
-  for name, value in pairs(changes) do
+  for i = 1, #changes do
+    local name = changes[i]
+    local value = changes[name]
     if not value then
       gones = gones + 1
       gone[gones] = name
