@@ -66,6 +66,27 @@ impl<T> Queue<T> {
     ///
     /// The caller must [`settle`](Self::settle) or renew each within the queue's `lease`.
     pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Claimed>> {
+        self.claim_until(max, wait, std::future::pending()).await
+    }
+
+    /// As [`claim`](Self::claim), but the wait also ends when `stop` completes.
+    ///
+    /// Dropping a claim instead can leave jobs with no holder until their lease lapses.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// let hour = std::time::Duration::from_secs(3600);
+    /// assert!(mail.claim_until(1, hour, async {}).await?.is_empty());
+    /// # Ok(()) }
+    /// ```
+    pub async fn claim_until(
+        &self,
+        max: usize,
+        wait: Duration,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Vec<Claimed>> {
+        let mut stop = std::pin::pin!(stop);
         let (consumer, began, mut watch) = (self.consumer(), Instant::now(), None);
         let claim = Claim { max: max.min(MAX_JOBS), followers: 0, suspect: true, lease_each: true };
         loop {
@@ -106,6 +127,7 @@ impl<T> Queue<T> {
             let mut wake = turn.claim_at.min(Instant::now() + left.min(crate::store::POLL));
             loop {
                 tokio::select! {
+                    () = &mut stop => return Ok(claimed),
                     () = sleep_until(wake) => break,
                     signal = watch.next() => if signal.check {
                         break;
