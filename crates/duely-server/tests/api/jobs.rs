@@ -1,0 +1,125 @@
+use crate::client::{Api, each};
+use serde_json::json;
+
+crate::on_each_store!(
+    a_job_keeps_its_options_and_its_bytes,
+    a_taken_id_is_kept_or_replaced,
+    any_text_can_be_addressed_as_an_id,
+    a_job_is_moved_explained_and_cancelled,
+    a_listing_pages_through_every_job_once,
+    a_filter_changes_only_the_jobs_that_match,
+    a_full_queue_says_when_to_try_again,
+);
+
+async fn a_job_keeps_its_options_and_its_bytes(api: Api) {
+    let options = "id=a&at=2099-01-02T08:00:00+08:00&key=k&priority=high&header=x=1=2&header=y=中";
+    let sent = api.post(&format!("/v1/queues/q/jobs?{options}"), "a+b=%20\r\n").await.is(201);
+    assert_eq!(sent, json!({"id": "a", "due": "2099-01-02T00:00:00.000Z", "outcome": "created"}));
+    let job = api.get("/v1/queues/q/jobs/a").await.is(200);
+    assert_eq!(
+        json!([job["payload"], job["key"], job["priority"], job["headers"], job["state"]]),
+        json!(["a+b=%20\r\n", "k", "high", {"x": "1=2", "y": "中"}, "scheduled"])
+    );
+
+    api.post("/v1/queues/q/jobs?id=b&expires-in=1h", vec![0xff, 0]).await.is(201);
+    let job = api.get("/v1/queues/q/jobs/b").await.is(200);
+    assert_eq!(job["payload_base64"], "/wA=");
+    assert!(job["expires_at"].is_string());
+
+    let local = api.post("/v1/queues/q/jobs?at=2099-01-02 08:00:00&tz=Asia/Shanghai", "").await;
+    assert_eq!(local.is(201)["due"], sent["due"]);
+}
+
+async fn a_taken_id_is_kept_or_replaced(api: Api) {
+    api.post("/v1/queues/q/jobs?id=a&in=1h", "one").await.is(201);
+    assert_eq!(api.post("/v1/queues/q/jobs?id=a", "two").await.is(200)["outcome"], "kept");
+    let replaced = api.post("/v1/queues/q/jobs?id=a&replace", "three").await.is(200);
+    assert_eq!(replaced["outcome"], "replaced");
+    assert_eq!(api.get("/v1/queues/q/jobs/a").await.is(200)["payload"], "three");
+    api.post("/v1/queues/q/jobs?id=a&replace=true&key=k", "").await.refused(409, "key");
+
+    api.post("/v1/queues/q/jobs?unique", "same").await.is(201);
+    assert_eq!(api.post("/v1/queues/q/jobs?unique=1", "same").await.is(200)["outcome"], "kept");
+}
+
+async fn any_text_can_be_addressed_as_an_id(api: Api) {
+    for id in ["a/b", "a/why", "%", "%2F", "a b+c?d#e", "订单", "-", ".", ".."] {
+        let encoded: String = id.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        api.post(&format!("/v1/queues/q/jobs?id={encoded}"), "").await.is(201);
+        if !id.starts_with('.') {
+            assert_eq!(api.get(&format!("/v1/queues/q/jobs/{encoded}")).await.is(200)["id"], id);
+        }
+        api.get(&format!("/v1/queues/q/jobs/-/why?id={encoded}")).await.is(200);
+        let cancelled = api.call("DELETE", &format!("/v1/queues/q/jobs/-?id={encoded}"), "").await;
+        assert_eq!(cancelled.is(200), json!({"id": id, "outcome": "cancelled"}));
+    }
+}
+
+async fn a_job_is_moved_explained_and_cancelled(api: Api) {
+    let job = "/v1/queues/q/jobs/a";
+    api.post("/v1/queues/q/jobs?id=a", "").await.is(201);
+    let moved = api.call("PATCH", job, r#"{"at": 4070995200}"#).await.is(200);
+    assert_eq!(moved, json!({"id": "a", "due": "2099-01-02T00:00:00.000Z"}));
+    assert_eq!(api.get(&format!("{job}/why")).await.is(200)["reason"], "not_due");
+    api.call("PATCH", &format!("{job}?in=0s"), "").await.is(200);
+    assert_eq!(api.get(&format!("{job}/why")).await.is(200)["reason"], "no_worker");
+    api.call("PATCH", job, "").await.refused(400, "`in` or `at`");
+
+    api.post("/v1/queues/q/claim", "").await.is(200);
+    api.call("PATCH", job, r#"{"in": "1h"}"#).await.refused(409, "running");
+    assert_eq!(api.call("DELETE", job, "").await.is(200)["outcome"], "was_running");
+    api.call("DELETE", "/v1/queues/q/jobs/b", "").await.refused(404, "no unfinished job \"b\"");
+}
+
+async fn a_listing_pages_through_every_job_once(api: Api) {
+    for id in 0..5 {
+        api.post(&format!("/v1/queues/q/jobs?id={id}&in=1h"), "").await.is(201);
+    }
+    api.post("/v1/queues/q/jobs?id=ready", "").await.is(201);
+    let path = "/v1/queues/q/jobs?state=scheduled&limit=3";
+    let first = api.get(path).await.is(200);
+    let second = api.get(&format!("{path}&cursor={}", first["next"].as_str().unwrap())).await;
+    let second = second.is(200);
+    assert_eq!(each(&first["jobs"], "id"), json!(["0", "1", "2"]));
+    assert_eq!(each(&second["jobs"], "id"), json!(["3", "4"]));
+    assert_eq!(second["next"], json!(null));
+}
+
+async fn a_filter_changes_only_the_jobs_that_match(api: Api) {
+    for key in ["a", "b", "c", "d", "e"] {
+        api.post(&format!("/v1/queues/q/jobs?key={key}&id={key}"), "").await.is(201);
+    }
+    let claimed = api.post("/v1/queues/q/claim?max=5", "").await.is(200);
+    let tokens = claimed["jobs"].as_array().unwrap().iter();
+    let dead: Vec<_> =
+        tokens.map(|job| json!({"token": job["token"], "outcome": "dead"})).collect();
+    api.post("/v1/queues/q/settle", json!(dead).to_string()).await.is(200);
+
+    let count = async |path, body| {
+        api.post(&format!("/v1/queues/q/{path}"), body).await.is(200)["count"].clone()
+    };
+    api.post("/v1/queues/q/jobs/a/retry", "").await.is(200);
+    api.post("/v1/queues/q/jobs/b/discard", "").await.is(200);
+    api.post("/v1/queues/q/jobs/a/discard", "").await.refused(404, "no dead job");
+    assert_eq!(count("retry?key=c", "").await, 1);
+    assert_eq!(count("reschedule?state=ready", r#"{"in":"1h"}"#).await, 2);
+    assert_eq!(count("cancel?key=a", "").await, 1);
+    api.post("/v1/queues/q/purge", r#"{"state":"dead"}"#).await.refused(400, "in the query");
+    api.post("/v1/queues/q/purge?key=", "").await.refused(400, "empty");
+    assert_eq!(count("purge?state=dead", "").await, 2);
+    assert_eq!(each(&api.get("/v1/queues/q/jobs").await.is(200)["jobs"], "id"), json!(["c"]));
+}
+
+async fn a_full_queue_says_when_to_try_again(api: Api) {
+    api.call("PATCH", "/v1/queues/q", r#"{"capacity": 1}"#).await.is(200);
+    api.post("/v1/queues/q/jobs?id=a", "").await.is(201);
+    let refusal = api.post("/v1/queues/q/jobs", "").await;
+    assert_eq!(refusal.refused(429, "full")["code"], "full");
+    assert_eq!(refusal.headers["retry-after"], "1");
+
+    let (waited, _) = tokio::join!(
+        api.post("/v1/queues/q/jobs?wait=60s", ""),
+        api.call("DELETE", "/v1/queues/q/jobs/a", "")
+    );
+    waited.is(201);
+}

@@ -1,0 +1,29 @@
+//! The API over real connections, on SQLite and on Redis.
+
+mod access;
+mod client;
+mod input;
+mod jobs;
+mod queues;
+mod work;
+
+/// Runs each `async fn(Api)` as a test on both kinds of store.
+macro_rules! on_each_store {
+    ($($test:ident),+ $(,)?) => {
+        mod memory {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(crate::client::Api::open("memory://").await).await;
+            }
+        )+}
+
+        mod redis {$(
+            #[tokio::test]
+            async fn $test() {
+                let redis = duely_testbed::Redis::start();
+                super::$test(crate::client::Api::open(&redis.url()).await).await;
+            }
+        )+}
+    };
+}
+use on_each_store;
