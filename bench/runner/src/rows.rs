@@ -55,6 +55,7 @@ const fn with(feature: Feature, plan: Plan) -> Plan {
 
 pub fn all() -> Vec<Row> {
     let mut rows = redis();
+    rows.extend(cluster());
     rows.extend(sqlite());
     for group in [timing, size, features] {
         rows.extend([REDIS, SQLITE].into_iter().flat_map(group));
@@ -84,6 +85,11 @@ fn redis() -> Vec<Row> {
         row("script/ties", TIES, SCRIPT).at_most(20.0),
         row("script/10x", BIG_DRAIN, SCRIPT).at_most(20.0),
     ]
+}
+
+fn cluster() -> Vec<Row> {
+    let plans = [("drain", DRAIN), ("send-bulk", BULK), ("send-64", SEND_64), ("send-1", SEND_1)];
+    plans.map(|(name, plan)| row(CLUSTER, name, plan, RATE).against(&[REDIS])).into()
 }
 
 #[rustfmt::skip]

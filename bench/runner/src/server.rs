@@ -13,6 +13,8 @@ use tempfile::TempDir;
 pub enum Kind {
     File,
     Redis(&'static [&'static str]),
+    /// Three Redis primaries.
+    Cluster,
     Beanstalkd(&'static [&'static str]),
 }
 
@@ -20,7 +22,7 @@ impl Kind {
     pub fn install(self) -> Result<()> {
         match self {
             Self::File => Ok(()),
-            Self::Redis(_) => install::redis().map(drop),
+            Self::Redis(_) | Self::Cluster => install::redis().map(drop),
             Self::Beanstalkd(_) => install::beanstalkd(),
         }
     }
@@ -46,6 +48,7 @@ impl Drop for Process {
 pub struct Server {
     pub url: String,
     _process: Option<Process>,
+    _others: Vec<Server>,
     folder: TempDir,
 }
 
@@ -58,13 +61,16 @@ impl Server {
         let (scheme, mut command) = match kind {
             Kind::File => {
                 let url = format!("sqlite://{}", folder.path().join("jobs.db").display());
-                return Ok(Self { url, _process: None, folder });
+                return Ok(Self { url, _process: None, _others: Vec::new(), folder });
             }
+            Kind::Cluster => return Self::start_cluster(),
             Kind::Redis(extra) => {
                 let mut redis = Command::new(install::redis()?);
                 redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]);
                 redis.args(["--slowlog-log-slower-than", "500", "--slowlog-max-len", "100000"]);
-                redis.args(extra);
+                // The default, the port plus 10,000, may be taken or out of range.
+                let bus = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+                redis.args(["--cluster-port", &bus.to_string()]).args(extra);
                 ("redis", redis)
             }
             Kind::Beanstalkd(extra) => {
@@ -80,7 +86,33 @@ impl Server {
             ensure!(starting, "the {scheme} server did not start");
             std::thread::sleep(Duration::from_millis(5));
         }
-        Ok(Self { url: format!("{scheme}://{address}"), _process: Some(process), folder })
+        Ok(Self {
+            url: format!("{scheme}://{address}"),
+            _process: Some(process),
+            _others: Vec::new(),
+            folder,
+        })
+    }
+
+    fn start_cluster() -> Result<Self> {
+        let node = || Self::start(Kind::Redis(&["--cluster-enabled", "yes"]));
+        let nodes = [node()?, node()?, node()?];
+        let hosts = nodes.each_ref().map(|node| node.url.replace("redis://", ""));
+        let mut create = Command::new(install::redis()?.with_file_name("redis-cli"));
+        create.args(["--cluster", "create"]).args(&hosts).arg("--cluster-yes");
+        ensure!(create.output()?.status.success(), "redis-cli could not make the cluster");
+        let deadline = Instant::now() + Duration::from_secs(30);
+        for node in &nodes {
+            let mut connection = redis::Client::open(node.url.as_str())?.get_connection()?;
+            let mut info = || redis::cmd("CLUSTER").arg("INFO").query::<String>(&mut connection);
+            while !info()?.contains("cluster_state:ok") {
+                ensure!(Instant::now() < deadline, "the cluster did not come up");
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+        let [first, others @ ..] = nodes;
+        let url = format!("redis+cluster://{}", hosts.join(","));
+        Ok(Self { url, _others: others.into(), ..first })
     }
 
     pub fn folder(&self) -> &Path {

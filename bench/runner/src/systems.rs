@@ -25,6 +25,7 @@ impl System {
 const PLAIN_REDIS: Kind = Kind::Redis(&[]);
 
 pub const REDIS: System = system("redis", PLAIN_REDIS, Program::Duely);
+pub const CLUSTER: System = system("cluster", Kind::Cluster, Program::Duely);
 pub const SQLITE: System = system("sqlite", Kind::File, Program::Duely);
 
 pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));
