@@ -88,7 +88,8 @@ impl Cluster {
         });
     }
 
-    fn slot_of(&self, key: &str) -> u16 {
+    /// The slot of `key`.
+    pub fn slot_of(&self, key: &str) -> u16 {
         wait_for("a node answers", PATIENCE, || {
             self.nodes.iter().find_map(|node| node.ask("CLUSTER", ("KEYSLOT", key)))
         })

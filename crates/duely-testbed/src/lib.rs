@@ -16,6 +16,7 @@ mod rabbitmq;
 mod redis_server;
 mod sentinel;
 mod server;
+mod tls;
 mod wait;
 
 pub use cluster::Cluster;
@@ -25,4 +26,5 @@ pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;
 pub use redis_server::Redis;
 pub use sentinel::Sentinel;
+pub use tls::Certificates;
 pub use wait::{eventually, wait_until};

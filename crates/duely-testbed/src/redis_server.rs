@@ -27,8 +27,8 @@ impl Redis {
         Self::from_file(CONFIG, args)
     }
 
-    /// Starts a member of a group. Its role goes in the file, which a failover rewrites.
-    pub(crate) fn member(config: &str) -> Self {
+    /// Starts a server with more lines in its file. A role goes there, as a failover rewrites it.
+    pub fn member(config: &str) -> Self {
         Self::from_file(&format!("{CONFIG}{config}"), &[])
     }
 
@@ -85,18 +85,18 @@ impl Redis {
 
     /// Runs a command that must succeed.
     #[track_caller]
-    pub(crate) fn run<T: FromRedisValue>(&self, name: &str, args: impl ToRedisArgs) -> T {
+    pub fn run<T: FromRedisValue>(&self, name: &str, args: impl ToRedisArgs) -> T {
         redis::cmd(name).arg(args).query(&mut self.connection()).expect(name)
     }
 
     /// Asks a server that may be dead or frozen.
-    pub(crate) fn ask<T: FromRedisValue>(&self, name: &str, args: impl ToRedisArgs) -> Option<T> {
+    pub fn ask<T: FromRedisValue>(&self, name: &str, args: impl ToRedisArgs) -> Option<T> {
         let mut connection = self.connect(Duration::from_secs(1)).ok()?;
         redis::cmd(name).arg(args).query(&mut connection).ok()
     }
 
     /// Whether the answer to a command contains `text`.
-    pub(crate) fn says(&self, name: &str, arg: &str, text: &str) -> bool {
+    pub fn says(&self, name: &str, arg: &str, text: &str) -> bool {
         self.ask::<String>(name, arg).is_some_and(|answer| answer.contains(text))
     }
 
@@ -105,7 +105,7 @@ impl Redis {
     }
 
     /// Whether it is a replica that has caught up and is counted by `WAIT`.
-    pub(crate) fn follows(&self, primary: &Self) -> bool {
+    pub fn follows(&self, primary: &Self) -> bool {
         self.says("INFO", "replication", "master_link_status:up")
             && primary.says("INFO", "replication", &format!("port={},state=online", self.port()))
     }

@@ -6,6 +6,19 @@ use crate::{Redis, wait_until};
 
 const NAME: &str = "duely";
 
+impl Redis {
+    /// Starts one sentinel, with more lines in its file, for the group `duely` at this port.
+    pub fn sentinel_of(port: u16, more: &str) -> Self {
+        let config = format!(
+            "bind 127.0.0.1\n{more}\
+             sentinel monitor {NAME} 127.0.0.1 {port} 2\n\
+             sentinel down-after-milliseconds {NAME} 2000\n\
+             sentinel failover-timeout {NAME} 5000\n"
+        );
+        Self::from_file(&config, &["--sentinel"])
+    }
+}
+
 /// A primary, two replicas and three sentinels. Kill and restart any of them directly.
 pub struct Sentinel {
     sentinels: [Redis; 3],
@@ -21,13 +34,7 @@ impl Sentinel {
         let nodes = [primary, replica(), replica()];
         // A sentinel that misses the replicas at its first look takes ten seconds to look again.
         wait_until("the replicas follow", || nodes[1..].iter().all(|node| node.follows(&nodes[0])));
-        let config = format!(
-            "bind 127.0.0.1\n\
-             sentinel monitor {NAME} 127.0.0.1 {port} 2\n\
-             sentinel down-after-milliseconds {NAME} 2000\n\
-             sentinel failover-timeout {NAME} 5000\n"
-        );
-        let sentinels = [(); 3].map(|()| Redis::from_file(&config, &["--sentinel"]));
+        let sentinels = [(); 3].map(|()| Redis::sentinel_of(port, ""));
         let group = Self { sentinels, nodes };
         group.wait_until_whole();
         group

@@ -9,8 +9,10 @@
 
 mod bed;
 mod catalog;
+mod doctor;
 mod every_store;
 mod probe;
+mod redis_servers;
 mod stores;
 
 /// What every module of tests uses.

@@ -1,5 +1,6 @@
 //! The stores under test. To add one, write its function and name it in one of the two lists.
 
+pub(crate) use crate::redis_servers::{cluster, sentinel};
 use duely_testbed::Redis;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -15,7 +16,7 @@ macro_rules! every_store {
 /// Makes a test of `async fn(Bed)` or `async fn(Clocked)` for each store that can find a job.
 macro_rules! every_catalog {
     ([$($broker:ident)*] $($test:tt)+) => {
-        crate::stores::tests! { [memory sqlite redis $($broker)*] $($test)+ }
+        crate::stores::tests! { [memory sqlite redis cluster sentinel $($broker)*] $($test)+ }
     };
     ($($test:tt)+) => {
         crate::stores::every_catalog! { [] $($test)+ }

@@ -43,7 +43,7 @@ pub(crate) fn refusal(error: RedisError) -> Error {
             ErrorKind::Store,
             "its certificate is from an unknown authority; name that one's file with ?ca=".into(),
         ),
-        None if error.is_io_error() => {
+        None if error.is_io_error() && !text.contains("certificate") => {
             (ErrorKind::Unavailable, format!("cannot reach Redis: {text}"))
         }
         _ => (ErrorKind::Store, format!("Redis refused: {text}")),
