@@ -115,14 +115,32 @@ pub(crate) fn serialize_option<S: serde::Serializer>(
 pub(crate) async fn sleep_until(deadline: Instant) {
     const SLACK: Duration = Duration::from_millis(2);
     let left = move || deadline.saturating_duration_since(Instant::now());
-    if left() > SLACK {
-        tokio::time::sleep(left() - SLACK).await;
+    if let Some(most) = left().checked_sub(SLACK) {
+        tokio::time::sleep(most).await;
     }
     if !left().is_zero() {
         tokio::select! {
             _ = tokio::task::spawn_blocking(move || std::thread::sleep(left())) => {}
             // Blocking handlers may have taken every thread of the pool.
             () = tokio::time::sleep(left() + SLACK) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::FutureExt;
+
+    #[test]
+    fn a_sleep_survives_time_passing_between_its_looks_at_the_clock() {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_time().max_blocking_threads(1).build().unwrap();
+        let _inside = runtime.enter();
+        for nanos in 0..5000 {
+            let deadline = Instant::now() + Duration::new(0, 2_000_000 + nanos);
+            let ended = sleep_until(deadline).now_or_never().is_some();
+            assert!(!ended || Instant::now() >= deadline);
         }
     }
 }
