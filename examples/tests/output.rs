@@ -1,6 +1,6 @@
 //! Runs the examples as a reader would, and checks what they print.
 
-use duely_testbed::Redis;
+use duely_testbed::{Cluster, Redis};
 use std::process::Command;
 
 /// The lines that an example prints, on the default store or the given one.
@@ -72,6 +72,11 @@ fn order_timeouts_closes_only_unpaid_orders_with_no_set_up() {
 #[test]
 fn order_timeouts_closes_only_unpaid_orders_on_redis() {
     check_order_timeouts(Some(&Redis::start().url()));
+}
+
+#[test]
+fn order_timeouts_closes_only_unpaid_orders_on_a_cluster() {
+    check_order_timeouts(Some(&Cluster::start().url()));
 }
 
 #[test]
