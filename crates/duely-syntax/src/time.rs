@@ -1,4 +1,5 @@
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
@@ -40,7 +41,8 @@ fn unix(whole: &str, fraction: &str) -> Result<Timestamp, String> {
 }
 
 fn calendar(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
-    let pieces = Pieces::parse(text).map_err(|error| {
+    let dashed = with_dashes(text);
+    let pieces = Pieces::parse(dashed.as_deref().unwrap_or(text)).map_err(|error| {
         let digits = text.bytes().take_while(u8::is_ascii_digit).count();
         if matches!(digits, 1 | 2) && text[digits..].starts_with(['/', '.', '-']) {
             "the day and the month could be either way round, so put the year first"
@@ -65,6 +67,14 @@ fn calendar(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
         )),
         AmbiguousOffset::Unambiguous { .. } => time.unambiguous().map_err(too_late),
     }
+}
+
+/// Respells `2027/1/2 9:04`, as spreadsheets write a time whose year comes first.
+fn with_dashes(text: &str) -> Option<String> {
+    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
+    let date = Date::strptime("%Y/%m/%d", date).ok().filter(|_| date.find('/') == Some(4))?;
+    let zero = if time.find(':') == Some(1) { "0" } else { "" };
+    Some(format!("{date} {zero}{time}"))
 }
 
 fn too_late(_: jiff::Error) -> String {
