@@ -14,8 +14,7 @@ struct Jobs {
     #[arg(value_parser = name("queue"))]
     queue: String,
     /// The id of one job
-    #[arg(allow_negative_numbers = true, required_unless_present_any = ["all", "state", "key"])]
-    #[arg(conflicts_with_all = ["all", "state", "key"])]
+    #[arg(allow_negative_numbers = true, conflicts_with_all = ["all", "state", "key"])]
     id: Option<String>,
     /// Every job that this can be done to
     #[arg(long)]
@@ -37,6 +36,9 @@ impl Jobs {
             return Err(usage(format!(
                 "this acts on {states} jobs, not {state} ones; `duely queue purge` removes any"
             )));
+        }
+        if self.id.is_none() && !self.all && self.matching.is_everything() {
+            return Err(usage("give a job's id, or choose jobs with --all, --state or --key"));
         }
         let chosen = self.id.map_or_else(|| Chosen::All(self.matching.filter()), Chosen::One);
         Ok((global.queue(&self.queue).await?, chosen))

@@ -39,6 +39,8 @@ impl Get {
         }
         let zone = global.zone();
         let moment = |time| text::moment(time, &zone);
+        let header = |(name, value)| ["header".into(), format!("{name}={value}")];
+        let headers: Vec<_> = job.shown_headers().into_iter().map(header).collect();
         let facts = [
             ("id", Some(job.id)),
             ("queue", Some(job.queue)),
@@ -53,7 +55,6 @@ impl Get {
             ("attempts", Some(job.attempt.to_string())),
         ];
         let facts = facts.into_iter().filter_map(|(name, value)| Some([name.into(), value?]));
-        let headers = job.headers.iter().map(|it| ["header".into(), format!("{}={}", it.0, it.1)]);
         let errors = job.errors.iter().map(|it| {
             [format!("error {}", it.attempt), format!("{}: {}", moment(it.at), it.error)]
         });
@@ -134,7 +135,7 @@ impl List {
     }
 }
 
-/// Print jobs whole as JSON Lines, for `duely import`; the queue is not changed
+/// Print jobs whole as JSON Lines, for `duely import`, secret headers included
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   duely export orders --state dead > dead.jsonl
@@ -147,9 +148,8 @@ pub(crate) struct Export {
 impl Export {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let queue = global.queue(&self.jobs.queue).await?;
-        each_page(&queue, &self.jobs.matching.filter(), usize::MAX, output::json_lines)
-            .await
-            .map(drop)
+        let print = |jobs: Vec<_>| output::json_lines(jobs.iter().map(JobInfo::with_secrets));
+        each_page(&queue, &self.jobs.matching.filter(), usize::MAX, print).await.map(drop)
     }
 }
 

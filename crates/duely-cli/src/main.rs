@@ -3,6 +3,7 @@
 mod change;
 mod completions;
 mod demo;
+mod doctor;
 mod exit;
 mod import;
 mod inspect;
@@ -60,6 +61,8 @@ enum Command {
     Schedule(schedule::Command),
     #[command(subcommand)]
     Topic(topic::Command),
+    /// Check the store, and find queues that nobody reads; exits 1 on a problem
+    Doctor,
     Completions(completions::Args),
     /// Watch a few jobs fire on time, on a temporary store
     Demo,
@@ -91,6 +94,7 @@ async fn run(command: Command, global: Global) -> Result<()> {
         Command::Queue(command) => command.run(&global).await,
         Command::Schedule(command) => command.run(&global).await,
         Command::Topic(command) => command.run(&global).await,
+        Command::Doctor => doctor::run(&global).await,
         Command::Completions(args) => args.run(),
         Command::Demo => demo::run(&global).await,
     }

@@ -91,6 +91,10 @@ impl Matching {
         self.key.iter().fold(Filter::all().state(self.state), Filter::key)
     }
 
+    pub(crate) fn is_everything(&self) -> bool {
+        self.state.is_none() && self.key.is_none()
+    }
+
     /// `all dead jobs with key "a"`.
     pub(crate) fn describe(&self) -> String {
         let state = self.state.map(|state| format!(" {state}")).unwrap_or_default();

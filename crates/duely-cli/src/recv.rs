@@ -59,7 +59,7 @@ fn print(jobs: &[Job<Bytes>]) -> Result<()> {
     };
     for job in jobs.iter().filter(|job| !job.is_cancelled()) {
         let before = lines.len();
-        output::push_json(&mut lines, job.info())?;
+        output::push_json(&mut lines, job.info().with_secrets())?;
         if lines.len() > ATOMIC {
             flush(lines.drain(..before).as_slice(), &mut unwritten)?;
         }

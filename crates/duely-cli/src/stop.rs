@@ -1,8 +1,9 @@
 //! What ends a worker: a signal, or a fault that no further job would escape.
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use duely::Worker;
 use parking_lot::Mutex;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use tokio::sync::Notify;
 
@@ -20,27 +21,64 @@ impl Stop {
     /// Runs `worker` until a signal, a fault or `deadline`, and then shuts it down cleanly.
     pub(crate) async fn run(&self, worker: Worker, deadline: impl Future) -> Result<()> {
         let (bell, fault) = &*self.0;
-        let signal = signal().context("cannot listen for signals")?;
-        let stop = async {
-            tokio::select! { () = signal => {}, () = bell.notified() => {}, _ = deadline => {} }
+        let mut signals = Signals::new().context("cannot listen for signals")?;
+        let insisted = async {
+            signals.next().await;
+            bell.notify_one();
+            if io::stderr().is_terminal() {
+                crate::output::note("finishing what is running; Ctrl-C again ends it at once");
+            }
+            // SIGTERM often comes twice: `timeout` sends it to its child and then to its group.
+            while signals.next().await != Signal::Interrupt {}
         };
-        worker.run_until(stop).await?;
+        let stop = async {
+            tokio::select! { () = bell.notified() => {}, _ = deadline => {} }
+        };
+        tokio::select! {
+            ended = worker.run_until(stop) => ended?,
+            () = insisted => bail!("interrupted; unfinished jobs run again when their leases lapse"),
+        }
         fault.lock().take().map_or(Ok(()), Err)
     }
 }
 
+#[derive(PartialEq)]
+enum Signal {
+    Interrupt,
+    #[cfg(unix)]
+    Terminate,
+}
+
 #[cfg(unix)]
-fn signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    })
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) -> Signal {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => Signal::Interrupt,
+            _ = terminate.recv() => Signal::Terminate,
+        }
+    }
 }
 
 #[cfg(windows)]
-fn signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) -> Signal {
+        self.0.recv().await;
+        Signal::Interrupt
+    }
 }

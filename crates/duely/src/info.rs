@@ -90,6 +90,13 @@ words!(
     Done = "done"
 );
 
+/// What stands for the value of a secret header.
+pub(crate) const MASK: &str = "***";
+
+pub(crate) fn is_secret(header: &str) -> bool {
+    header.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("secret-"))
+}
+
 /// A copy of a stored job. It serializes to the JSON form of the command line and the HTTP API.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -148,12 +155,8 @@ impl JobInfo {
     /// # Ok(()) }
     /// ```
     pub fn shown_headers(&self) -> BTreeMap<&str, &str> {
-        let is_secret =
-            |name: &str| name.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("secret-"));
         let headers = self.headers.iter();
-        headers
-            .map(|(name, value)| (&**name, if is_secret(name) { "***" } else { value }))
-            .collect()
+        headers.map(|(name, value)| (&**name, if is_secret(name) { MASK } else { value })).collect()
     }
 
     /// Its JSON form with the secret headers left in, for an export.

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     queue: String,
     /// How many commands run at once
     #[arg(long, short, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=500))]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     concurrency: u16,
     /// How long running commands may take to finish after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", default_value = "25s")]

@@ -1,6 +1,7 @@
 //! One line of an import.
 
 use crate::error::unknown;
+use crate::info::{MASK, is_secret};
 use crate::new_job::Draft;
 use crate::store::{End, Past};
 use crate::time::{Millis, from_millis, system_micros, to_millis};
@@ -33,11 +34,7 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
     if line.is_empty() {
         return Ok(None);
     }
-    let Entries(entries) = serde_json::from_str(line).map_err(|error| {
-        let column = error.column();
-        let cause = cause(&error);
-        Error::invalid(format!("{cause} at column {column}; each line is one JSON object"))
-    })?;
+    let Entries(entries) = serde_json::from_str(line).map_err(|error| not_a_row(line, &error))?;
     let mut row = Row::new();
     for (index, (Name(name), value)) in entries.iter().enumerate() {
         if !FIELDS.contains(&&**name) && name != "worker" {
@@ -51,6 +48,23 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
         }
     }
     row.finish().map(Some)
+}
+
+fn not_a_row(line: &str, error: &serde_json::Error) -> Error {
+    let at = line.floor_char_boundary(error.column().saturating_sub(1));
+    let near: String = line[at..].chars().take(12).collect();
+    let found = if line.starts_with('[') {
+        "it starts an array, which `jq -c '.[]'` would turn into lines".into()
+    } else if !line.starts_with('{') {
+        format!("it starts with {:?}", line.chars().take(12).collect::<String>())
+    } else if error.is_eof() {
+        "it ends inside its object".into()
+    } else if line[..at].trim_end_matches(' ').ends_with("}\r") {
+        "its lines end in CR alone, not LF or CRLF".into()
+    } else {
+        format!("{} at column {}, near {near:?}", cause(error), error.column())
+    };
+    Error::invalid(format!("{found}; each line must be one JSON object"))
 }
 
 struct Row {
@@ -94,7 +108,12 @@ impl Row {
             "expires_at" => once(&mut draft.expires, time(value, zone)?.into(), EXPIRIES)?,
             "headers" => {
                 for (Name(name), value) in read::<Entries>(value)?.0 {
-                    draft.headers.insert(name.into(), word(value)?.into());
+                    let value = word(value)?;
+                    if is_secret(&name) && value == MASK {
+                        let advice = "a listing hides it, so import an export";
+                        return Err(Error::invalid(format!("{name:?} is masked: {advice}")));
+                    }
+                    draft.headers.insert(name.into(), value.into());
                 }
             }
             "state" => self.state = Some(word(value)?.parse()?),
