@@ -1,0 +1,24 @@
+//! The real binary, on SQLite and on a real Redis.
+
+/// Makes two tests of each function that takes a [`Store`](store::Store).
+macro_rules! on_each_store {
+    ($($test:ident),+ $(,)?) => {
+        mod on_sqlite {
+            $(#[test] fn $test() { super::$test(&crate::store::Store::sqlite()) })+
+        }
+        mod on_redis {
+            $(#[test] fn $test() { super::$test(&crate::store::Store::redis()) })+
+        }
+    };
+}
+
+mod commands;
+mod import;
+mod moving;
+mod processes;
+mod recv;
+mod refusals;
+mod scale;
+mod store;
+mod terminal;
+mod work;

@@ -1,0 +1,76 @@
+//! `duely recv` settles what it has written, and nothing else.
+
+use crate::store::{PATIENCE, Store, millis};
+use duely::{Bytes, Duely, Job, Listener};
+use duely_testbed::{Process, wait_until};
+use serde_json::json;
+use std::fs::File;
+use std::io::Read;
+use std::process::Stdio;
+
+on_each_store! {
+    it_takes_no_more_than_its_count,
+    a_job_that_cannot_be_written_stays_as_it_was,
+    a_stalled_reader_costs_no_job_and_tears_no_line,
+    a_sleeping_process_hears_of_a_job_and_is_not_early,
+}
+
+fn it_takes_no_more_than_its_count(store: &Store) {
+    store.import((0..2000).map(|n| json!({ "payload": n })));
+    let expected: Vec<_> = (0..1500).map(|n| n.to_string()).collect();
+    assert_eq!(store.column("recv q --count 1500", "payload"), expected);
+    assert_eq!(store.counts(), [0, 500, 0, 0]);
+}
+
+fn a_job_that_cannot_be_written_stays_as_it_was(store: &Store) {
+    store.import((0..3).map(|n| json!({ "payload": n })));
+    let before = store.ok("export q");
+    let (_, closed) = std::io::pipe().unwrap();
+    let quiet = store.command("recv q").stdout(closed).output().unwrap();
+    assert_eq!((quiet.status.code(), &*quiet.stderr), (Some(0), &b""[..]));
+
+    let full = File::create("/dev/full").unwrap();
+    let loud = store.command("recv q").stdout(full).output().unwrap();
+    assert_eq!(loud.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&loud.stderr).contains("No space left"));
+    assert_eq!(store.ok("export q"), before);
+}
+
+fn a_stalled_reader_costs_no_job_and_tears_no_line(store: &Store) {
+    store.import((0..3000).map(|n| json!({ "payload": n })));
+    let mut recv = Process::spawn(store.command("recv q").stdout(Stdio::piped()));
+    let (mut stdout, mut written) = (recv.child().stdout.take().unwrap(), vec![0]);
+    stdout.read_exact(&mut written).unwrap();
+    recv.signal("TERM");
+    assert!(recv.wait(PATIENCE).success());
+    stdout.read_to_end(&mut written).unwrap();
+
+    let written = serde_json::Deserializer::from_slice(&written).into_iter().map(Result::unwrap);
+    let ids = written.chain(store.rows("list q")).map(|job| job["id"].to_string());
+    assert_eq!(ids.collect::<std::collections::HashSet<_>>().len(), 3000);
+}
+
+fn a_sleeping_process_hears_of_a_job_and_is_not_early(store: &Store) {
+    store.ok("send q later --in 1h");
+    let out = File::create(store.path("out")).unwrap();
+    let mut recv = Process::spawn(store.command("recv q --count 1").stdout(out));
+    wait_until("it listens", || store.column("workers", "status") == ["listening"]);
+    let sent = store.json("send q sooner --in 700ms");
+    let line = store.wait_for_lines("out", 1);
+    assert!(jiff::Timestamp::now().as_millisecond() >= millis(&sent["due"]));
+    assert!(line[0].contains("sooner") && recv.wait(PATIENCE).success());
+}
+
+#[tokio::test]
+async fn a_guest_leaves_the_listeners_settings_alone() {
+    let store = Store::sqlite();
+    let duely = Duely::connect(format!("sqlite://{}", store.path("duely.db").display())).await;
+    let listener = Listener::new("q", |_: Job<Bytes>| async {}).attempts(3);
+    let queue = listener.queue::<String>(&duely.unwrap());
+    queue.send("for recv").await.unwrap();
+    store.ok("recv q --count 1");
+    let _worker = store.work("", "true");
+    queue.send("for work").await.unwrap();
+    store.wait_for_counts([0; 4]);
+    assert_eq!(store.json("queue show q")["settings"]["attempts"], "3");
+}
