@@ -1,6 +1,6 @@
 use crate::redis_server::addresses;
 use crate::wait::{PATIENCE, wait_for};
-use crate::{Redis, free_port, wait_until};
+use crate::{Proxy, Redis, free_port, wait_until};
 
 const SLOTS: [(u16, u16); 3] = [(0, 5460), (5461, 10922), (10923, 16383)];
 const CONFIG: &str = "cluster-enabled yes\ncluster-node-timeout 2000\n\
@@ -71,6 +71,21 @@ impl Cluster {
         for node in [to, from].iter().chain(&others[1..]) {
             node.run::<()>("CLUSTER", ("SETSLOT", slot, "NODE", id(to)));
         }
+    }
+
+    /// Puts a proxy before each node, which clients and replicas are then told to use.
+    pub fn behind_proxies(&self) -> Vec<Proxy> {
+        let proxies: Vec<_> = self.nodes.iter().map(|node| Proxy::start(node.port())).collect();
+        for (node, proxy) in self.nodes.iter().zip(&proxies) {
+            node.run::<()>("CONFIG", ("SET", "cluster-announce-port", proxy.port()));
+            node.run::<()>("CONFIG", "REWRITE");
+        }
+        let knows_all = |node: &Redis| {
+            proxies.iter().all(|it| node.says("CLUSTER", "NODES", &format!(":{}@", it.port())))
+        };
+        wait_until("the nodes learn the new ports", || self.nodes.iter().all(knows_all));
+        self.wait_until_whole();
+        proxies
     }
 
     /// Waits until every node is up and agrees, and each primary has its replica.

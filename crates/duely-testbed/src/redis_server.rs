@@ -100,7 +100,8 @@ impl Redis {
         self.ask::<String>(name, arg).is_some_and(|answer| answer.contains(text))
     }
 
-    pub(crate) fn is_primary(&self) -> bool {
+    /// Whether it answers, and as a primary.
+    pub fn is_primary(&self) -> bool {
         self.says("INFO", "replication", "role:master")
     }
 

@@ -1,0 +1,81 @@
+//! The end of a run: what the store says once the workers have finished.
+
+use crate::bed::Bed;
+use crate::crew::{Crew, MEMBERS, connect};
+use crate::history::{Event, Log, micros, now};
+use crate::run::PATIENCE;
+use crate::workload::{Line, Task};
+use anyhow::Result;
+use duely::{Filter, JobInfo, JobState, Queue};
+use std::time::{Duration, Instant};
+
+/// Lets the workers finish, writes down what is left, purges that, and looks into the store.
+pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<()> {
+    let on_broker = bed.broker().is_some();
+    let duely = connect(&bed.url(0), on_broker).await?;
+    let queues: Vec<_> = Line::all(on_broker).iter().map(|line| line.queue(&duely)).collect();
+    for queue in &queues {
+        within_patience(async || is_drained(queue).await.unwrap_or(false)).await;
+    }
+    crew.dismiss(MEMBERS);
+    for queue in &queues {
+        take_stock(queue, log).await?;
+        queue.purge(&Filter::all()).await?;
+    }
+    // Windows and history have to run out, and it takes a call to tidy them.
+    within_patience(async || {
+        for queue in &queues {
+            queue.stats().await.ok();
+        }
+        bed.leftovers().is_empty()
+    })
+    .await;
+    log.write(bed.leftovers().into_iter().map(Event::Left));
+    Ok(())
+}
+
+/// If the condition never comes to hold, the checker will say what is wrong.
+async fn within_patience(mut condition: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !condition().await && began.elapsed() < PATIENCE {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Whether only the jobs for tomorrow are left.
+async fn is_drained(queue: &Queue<Task>) -> Result<bool> {
+    let distant = queue.timeline().await?.into_iter().skip(2).map(|(_, count)| count).sum();
+    let counts = queue.stats().await?;
+    Ok((counts.ready, counts.running, counts.done, counts.scheduled) == (0, 0, 0, distant))
+}
+
+async fn take_stock(queue: &Queue<Task>, log: &Log) -> Result<()> {
+    let counts = queue.stats().await?;
+    for (state, counted) in [
+        (JobState::Scheduled, counts.scheduled),
+        (JobState::Ready, counts.ready),
+        (JobState::Running, counts.running),
+        (JobState::Dead, counts.dead),
+    ] {
+        let (filter, mut cursor, mut listed) = (Filter::all().state(state), None, 0);
+        loop {
+            let page = queue.list(&filter, cursor.as_deref(), 1000).await?;
+            listed += page.jobs.len() as u64;
+            log.write(page.jobs.iter().map(found).collect::<Result<Vec<_>>>()?);
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        log.write([Event::Counted { what: format!("{} {state}", queue.name()), counted, listed }]);
+    }
+    Ok(())
+}
+
+fn found(info: &JobInfo) -> Result<Event> {
+    let job = info.decode::<Task>()?.job;
+    Ok(match info.state {
+        JobState::Dead => Event::Dead { job, reason: info.last_error().unwrap_or("").into() },
+        _ => Event::Waiting { job, due: micros(info.due), at: now() },
+    })
+}

@@ -1,0 +1,25 @@
+use duely_faults::{Plan, Store, run};
+
+fn survives(store: Store, faults: u64) {
+    let plan = Plan { store, jobs: 4000, faults, pace: 1500, pause: 300, minutes: 5, seed: 1 };
+    let report = run(&plan, env!("CARGO_BIN_EXE_duely-faults").as_ref()).unwrap();
+    assert!(report.broken.is_empty(), "{report}");
+    assert!(report.figures["accepted"] >= plan.jobs, "{report}");
+    assert!(report.figures["accepted: succeeded"] >= plan.jobs / 2, "{report}");
+    assert!(report.figures["faults"] >= plan.faults, "{report}");
+}
+
+#[test]
+fn sqlite_keeps_its_promises_under_faults() {
+    survives(Store::Sqlite, 10);
+}
+
+#[test]
+fn redis_keeps_its_promises_under_faults() {
+    survives(Store::Redis, 16);
+}
+
+#[test]
+fn a_cluster_keeps_its_promises_under_faults() {
+    survives(Store::Cluster, 14);
+}
