@@ -8,12 +8,15 @@ use crate::time::{Millis, millis};
 use crate::{Queue, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
 
 pub(crate) struct Consumer {
     name: Arc<str>,
     config: Mutex<Arc<Config>>,
+    /// The store has lost the queue's document, and nobody here has put it back.
+    pub wiped: AtomicBool,
     meter: Mutex<Meter>,
     reporting: Mutex<Option<JoinHandle<()>>>,
 }
@@ -42,6 +45,7 @@ impl Consumer {
             meter: Mutex::new(Meter::new(queue.name(), &name, concurrency)),
             config: Mutex::new(Arc::new(defaults)),
             name: name.into(),
+            wiped: AtomicBool::new(false),
             reporting: Mutex::default(),
         })
     }
@@ -54,8 +58,8 @@ impl Consumer {
         self.config.lock().clone()
     }
 
-    pub(crate) fn set_config(&self, config: impl Into<Arc<Config>>) {
-        *self.config.lock() = config.into();
+    pub(crate) fn set_config(&self, config: Config) {
+        *self.config.lock() = Arc::new(config);
     }
 
     pub(crate) async fn exchange<T>(
@@ -77,6 +81,7 @@ impl Consumer {
             reply.next.is_some_and(|next| next <= now / 1000) && reply.leases.is_empty();
         if let Some(stored) = reply.config.take() {
             self.set_config(Config::parse(&stored)?);
+            self.wiped.fetch_or(stored.version == 0, SeqCst);
             again = true;
         }
         // Claimed jobs are in hand, so a failure from here on must not lose the reply.

@@ -124,6 +124,7 @@ impl<T> Queue<T> {
         let ticker = declaration.schedule.clone().map(check).transpose()?;
         let config = self.configure(|document, now| {
             document.listener = declaration.settings.clone();
+            document.topic = declaration.topic.clone();
             match &ticker {
                 Some(ticker) if worker => document.schedule(OWN_SCHEDULE, ticker.clone(), now)?,
                 None if worker => drop(document.schedules.remove(OWN_SCHEDULE)),

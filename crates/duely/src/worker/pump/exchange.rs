@@ -9,6 +9,7 @@ use crate::worker::job::{Held, Origin};
 use crate::{Error, Result};
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 use tokio::sync::Notify;
 
@@ -57,18 +58,14 @@ impl Pump {
         let (consumer, queue) = (self.consumer.clone(), self.queue.clone());
         let floor = self.floor.clone();
         async move {
-            let known = consumer.config();
-            let turn = consumer.exchange(&queue, request).await?;
-            // The store has lost its data, and with it the limits that this listener needs.
+            // No job may be claimed without the limits that this listener needs.
             if let Some(declaration) = &floor.listener.declaration
-                && known.version != 0
-                && consumer.config().version == 0
+                && consumer.wiped.load(SeqCst)
             {
-                // If this fails, the old version makes the next exchange end here too.
-                consumer.set_config(known);
                 consumer.set_config(queue.adopt(declaration, true).await?);
+                consumer.wiped.store(false, SeqCst);
             }
-            Ok(turn)
+            consumer.exchange(&queue, request).await
         }
     }
 
