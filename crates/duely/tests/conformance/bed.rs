@@ -29,6 +29,11 @@ pub(crate) fn refused<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) -> 
     error
 }
 
+/// The jobs' payloads, with spaces between.
+pub(crate) fn payloads<'a>(jobs: impl IntoIterator<Item = &'a JobInfo>) -> String {
+    jobs.into_iter().map(|job| String::from_utf8_lossy(&job.payload)).collect::<Vec<_>>().join(" ")
+}
+
 /// An empty namespace, in real time.
 pub(crate) struct Bed {
     pub url: String,
@@ -76,6 +81,34 @@ impl Bed {
         self.queue.send_all(words.split(' ').map(NewJob::new)).await.expect("the jobs are sent");
     }
 
+    /// Sends a job with this key for each word, which is its id too.
+    pub(crate) async fn send_to(&self, key: &str, words: &str) {
+        let jobs = words.split(' ').map(|word| NewJob::new(word).id(word).key(key));
+        self.queue.send_all(jobs).await.expect("the jobs are sent");
+    }
+
+    /// Sets values as an operator, from text such as `attempts=3 lease=1s`.
+    pub(crate) async fn set(&self, text: &str) {
+        let pairs = text.split(' ').map(|pair| pair.split_once('=').expect("name=value"));
+        let settings = pairs.fold(Settings::new(), |all, (name, value)| all.setting(name, value));
+        self.queue.set(settings).await.expect("the settings are stored");
+    }
+
+    pub(crate) async fn job(&self, id: &str) -> JobInfo {
+        self.queue.get(id).await.expect("a look-up").expect("the job exists")
+    }
+
+    /// How many jobs are scheduled, ready, running, dead and done.
+    pub(crate) async fn counts(&self) -> [u64; 5] {
+        let counts = self.queue.stats().await.expect("the counts");
+        [counts.scheduled, counts.ready, counts.running, counts.dead, counts.done]
+    }
+
+    /// Waits until no job is ready or running.
+    pub(crate) async fn until_idle(&self) {
+        self.until("the queue is idle", |counts| counts.ready + counts.running == 0).await;
+    }
+
     /// Waits until the counts of `jobs` satisfy `condition`.
     pub(crate) async fn until(&self, what: &str, condition: impl Fn(Counts) -> bool) {
         eventually(what, async || self.queue.stats().await.is_ok_and(&condition)).await;
@@ -119,14 +152,39 @@ impl Clocked {
         self.queue.claim(1000, Duration::ZERO).await.expect("a claim")
     }
 
+    /// Claims the only job that can be claimed now, which must have this payload.
+    pub(crate) async fn take(&self, payload: &str) -> Claimed {
+        let mut jobs = self.claim().await;
+        assert_eq!(payloads(jobs.iter().map(|it| &it.job)), payload);
+        jobs.remove(0)
+    }
+
+    pub(crate) async fn settle(&self, job: &Claimed, how: Settle) -> Settled {
+        self.queue.settle([(&job.token, how)]).await.expect("a settle")[0]
+    }
+
+    /// Fails the attempt of the only job that can be claimed now.
+    pub(crate) async fn fail(&self, payload: &str) {
+        let failure = Settle::Retry { after: None, error: "it broke".into() };
+        assert_eq!(self.settle(&self.take(payload).await, failure).await, Settled::Ok);
+    }
+
+    /// Moves the clock a millisecond short of each time, where nothing may run, and then to it.
+    pub(crate) async fn expect(&self, runs: &[(u64, &str)]) {
+        for &(time, payloads) in runs {
+            assert_eq!(self.at(time - 1).drain().await, "", "just before {time} ms");
+            assert_eq!(self.at(time).drain().await, payloads, "at {time} ms");
+        }
+    }
+
     /// Runs all that can run now, and returns the payloads with spaces between.
     pub(crate) async fn drain(&self) -> String {
-        let mut payloads = Vec::new();
+        let mut rounds = Vec::new();
         while let jobs @ [_, ..] = &self.claim().await[..] {
-            payloads.extend(jobs.iter().map(|it| it.job.decode::<String>().expect("text")));
+            rounds.push(payloads(jobs.iter().map(|it| &it.job)));
             let done = jobs.iter().map(|job| (&job.token, Settle::Done));
             self.queue.settle(done).await.expect("a settle");
         }
-        payloads.join(" ")
+        rounds.join(" ")
     }
 }

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `every_store` | All stores | Real, with short delays |
 //! | `catalog` | Those that can find a job | A clock that the test moves |
+//! | `redis_servers`, `sqlite` | One store, with servers and files of its own to damage | Real |
 //!
 //! A test's path ends with its store, so `cargo test --test conformance ::redis` picks one.
 
@@ -11,13 +12,16 @@ mod bed;
 mod catalog;
 mod doctor;
 mod every_store;
+mod harness;
 mod probe;
 mod redis_servers;
+mod spans;
+mod sqlite;
 mod stores;
 
 /// What every module of tests uses.
 mod prelude {
-    pub(crate) use crate::bed::{Bed, Clocked, ms, refused, secs};
+    pub(crate) use crate::bed::{Bed, Clocked, ms, payloads, refused, secs};
     pub(crate) use crate::probe::{Probe, Running};
     pub(crate) use crate::stores::{every_catalog, every_store};
     pub(crate) use duely::*;

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-/// A worker in the background. Dropping it is a crash: nothing is settled or handed back.
+/// A worker in the background. Dropping it ends it at once.
 pub(crate) struct Running {
     stop: Option<oneshot::Sender<()>>,
     task: JoinHandle<Result<()>>,
@@ -39,7 +39,7 @@ impl Drop for Running {
 
 /// A worker whose handler gives each job to the test, and waits to be told how it ends.
 pub(crate) struct Probe {
-    pub worker: Running,
+    worker: Running,
     runs: mpsc::UnboundedReceiver<Run>,
 }
 
@@ -79,6 +79,14 @@ impl Probe {
         }
         payloads.sort();
         payloads.join(" ")
+    }
+
+    /// Ends the worker with nothing settled or handed back.
+    pub(crate) async fn crash(mut self) {
+        drop(self.worker);
+        // The channel closes with the worker's last task. Until then no job may finish.
+        let mut running = Vec::new();
+        while self.runs.recv_many(&mut running, 1).await > 0 {}
     }
 
     /// Shuts down, and asserts that no job started that the test has not seen.

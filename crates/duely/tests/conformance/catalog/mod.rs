@@ -1,3 +1,14 @@
 //! What a store that can find a job promises, to the millisecond.
 
+mod capacity;
+mod handlers;
+mod ids;
+mod inspection;
+mod keys;
+mod leases;
 mod order;
+mod rates;
+mod retries;
+pub(crate) mod scale;
+mod schedules;
+mod settings;

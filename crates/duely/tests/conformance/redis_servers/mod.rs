@@ -2,7 +2,10 @@
 
 mod access;
 mod cluster;
+mod costs;
 mod load;
+mod network;
+mod recovery;
 mod replicas;
 mod sentinel;
 mod single;

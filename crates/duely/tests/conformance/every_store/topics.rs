@@ -1,0 +1,46 @@
+//! One message for several listeners.
+
+use crate::prelude::*;
+
+#[apply(every_store)]
+async fn each_listener_gets_a_copy_under_one_id_and_retries_alone(bed: Bed) {
+    let on = |queue| Probe::start(bed.duely.worker(), queue, |it| it.topic("news").backoff("1ms"));
+    let (mut mail, mut sms) = (on("mail").await, on("sms").await);
+    let earliest = SystemTime::now() + ms(50);
+    let published = bed.duely.topic::<String>("news").publish("open").after(ms(50)).await?;
+    assert!(published.queues.keys().eq(["mail", "sms"]));
+
+    let run = mail.next().await;
+    assert_eq!((run.id(), run.payload().as_str()), (published.id.as_str(), "open"));
+    assert!(run.began >= earliest);
+    drop(run);
+    sms.next().await.fail();
+    let run = sms.next().await;
+    assert_eq!((run.id(), run.attempt()), (published.id.as_str(), 2));
+    mail.stop().await;
+}
+
+#[apply(every_store)]
+async fn a_binding_outlives_its_listener(bed: Bed) {
+    bed.listen(|it| it.topic("news")).await.stop().await;
+    bed.elsewhere().await.duely.topic::<String>("news").publish("missed").await?;
+    assert_eq!(bed.listen(|it| it.topic("news")).await.finish(1).await, "missed");
+}
+
+#[apply(every_store)]
+async fn a_producer_can_bind_before_any_worker_starts(bed: Bed) {
+    let listener = Listener::new("jobs", async |_: Job<String>| {}).topic("news");
+    listener.queue::<String>(&bed.duely).send("direct").await?;
+    bed.duely.topic::<String>("news").publish("published").await?;
+    assert_eq!(bed.listen(|it| it).await.finish(2).await, "direct published");
+}
+
+#[apply(every_store)]
+async fn a_topic_with_no_queue_is_an_error(bed: Bed) {
+    let news = bed.duely.topic::<String>("news");
+    refused(news.publish("a").await, ErrorKind::NotFound, &["news"]);
+    news.bind("jobs").await?;
+    news.publish("b").await?;
+    assert!(news.unbind("jobs").await?);
+    refused(news.publish("c").await, ErrorKind::NotFound, &["news"]);
+}

@@ -1,0 +1,65 @@
+//! What is particular to a SQLite file.
+
+use crate::prelude::*;
+use rusqlite::Connection;
+use std::path::PathBuf;
+use tempfile::TempDir;
+
+/// A path with no file yet, its URL, and the folder to keep.
+fn file() -> (PathBuf, String, TempDir) {
+    let folder = TempDir::with_prefix("duely 测试 ").expect("a temporary folder");
+    let path = folder.path().join("duely.db");
+    let url = format!("sqlite://{}", path.display());
+    (path, url, folder)
+}
+
+#[tokio::test]
+async fn another_programs_file_is_refused_and_left_as_it_was() -> anyhow::Result<()> {
+    let ((database, database_url, _a), (text, text_url, _b)) = (file(), file());
+    Connection::open(&database)?.execute_batch("CREATE TABLE jobs (title TEXT)")?;
+    std::fs::write(&text, "These notes are not a database.\n".repeat(10))?;
+    for (path, url, cause) in
+        [(database, database_url, "another program's"), (text, text_url, "not a database")]
+    {
+        let before = std::fs::read(&path)?;
+        refused(Duely::connect(url).await, ErrorKind::Store, &["duely.db", cause]);
+        assert!(std::fs::read(&path)? == before);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() -> anyhow::Result<()> {
+    let (path, url, _folder) = file();
+    Bed::open(&url).await.send("a").await;
+    Connection::open(path)?.pragma_update(None, "user_version", 99)?;
+    refused(Duely::connect(url).await, ErrorKind::Store, &["format 99", "upgrade"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn many_can_create_one_file_at_once() -> anyhow::Result<()> {
+    let (_, url, _folder) = file();
+    let start = async |_| Duely::connect(&url).await?.queue::<String>("jobs").send("a").await;
+    futures_util::future::try_join_all((0..8).map(start)).await?;
+    assert_eq!(Bed::open(&url).await.counts().await, [0, 8, 0, 0, 0]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn drained_keys_and_purged_jobs_leave_no_row() -> anyhow::Result<()> {
+    let (path, url, _folder) = file();
+    crate::catalog::scale::use_many_keys(&Clocked::open(&url).await).await?;
+
+    let db = Connection::open(path)?;
+    let mut tables = db.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?;
+    for table in tables.query_map([], |row| row.get::<_, String>(0))? {
+        let table = table?;
+        let rows: i64 =
+            db.query_row(&format!("SELECT count(*) FROM {table}"), [], |it| it.get(0))?;
+        // One each for the queue, its settings and its worker.
+        let own = ["queues", "documents", "reports"].contains(&table.as_str());
+        assert_eq!(rows, i64::from(own), "rows in {table}");
+    }
+    Ok(())
+}
