@@ -38,11 +38,15 @@ async fn a_full_server_refuses_sends_and_a_worker_that_starts_then_drains_it() {
     refused(bed.queue.send("named").id("1").await, ErrorKind::Full, &["maxmemory"]);
 
     let late = bed.elsewhere().await;
-    let mut probe = late.listen(|it| it.attempts(3).topic("news")).await;
-    assert_eq!(probe.finish(3).await, "a b c");
+    let mut probe = late.listen(|it| it.concurrency(3).attempts(3).topic("news")).await;
+    let runs = [probe.next().await, probe.next().await, probe.next().await];
+    // It can connect again, too.
+    server.run::<()>("CLIENT", ("KILL", "USER", "default"));
+    drop(runs);
     bed.until("it is drained", |counts| counts.ready + counts.running == 0).await;
 
     server.run::<()>("CONFIG", ("SET", "maxmemory", 0));
+    until_subscribed(&server, "jobs").await;
     bed.send("d").await;
     assert_eq!(probe.finish(1).await, "d");
 }

@@ -5,9 +5,12 @@ use super::info::Info;
 use super::shared::Shared;
 use crate::store::{Signal, Signals};
 use crate::{Error, ErrorKind, Result};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use redis::aio::{MultiplexedConnection, SendError};
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, PushInfo, PushKind};
 use redis::{RedisResult, Value, cmd};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -36,6 +39,8 @@ pub(crate) struct Connection {
     health: Arc<Health>,
     /// How many replicas acknowledged.
     waits: Shared<Result<u32>>,
+    /// Channels that are still to be subscribed to.
+    owed: Mutex<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -49,7 +54,7 @@ struct Health {
 }
 
 impl Connection {
-    pub(super) async fn open(client: Client, signals: &Arc<Signals>) -> Result<Self> {
+    pub(super) async fn open(client: Client, signals: &Arc<Signals>) -> Result<Arc<Self>> {
         let health = Arc::<Health>::default();
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(None)
@@ -57,7 +62,8 @@ impl Connection {
             .set_push_sender(listen(signals.clone(), health.clone()));
         let redis = client.get_multiplexed_async_connection_with_config(&config).await;
         tokio::spawn(watch_for_silence(Arc::downgrade(&health)));
-        Ok(Self { redis: redis.map_err(refusal)?, health, waits: Shared::default() })
+        let (waits, owed) = Default::default();
+        Ok(Arc::new(Self { redis: redis.map_err(refusal)?, health, waits, owed }))
     }
 
     /// Sends a command once. The inner error is the server's; the outer one is `Uncertain`.
@@ -107,11 +113,25 @@ impl Connection {
         Err(Error::new(ErrorKind::Uncertain, message))
     }
 
-    pub(super) async fn subscribe(&self, channels: &[String]) -> Result<()> {
-        match channels {
-            [] => Ok(()),
-            _ => self.redis.clone().subscribe(channels).await.map_err(refusal),
+    /// A full Redis 8 refuses this. Workers must still drain it, so they poll until it has room.
+    pub(super) async fn subscribe(self: &Arc<Self>, channels: &[String]) -> Result<()> {
+        match self.try_subscribe(channels).await {
+            Err(error) if error.kind() == ErrorKind::Full => {
+                let mut owed = self.owed.lock();
+                if owed.is_empty() {
+                    tokio::spawn(subscribe_later(Arc::downgrade(self)));
+                }
+                owed.extend(channels.iter().cloned());
+                Ok(())
+            }
+            result => result,
         }
+    }
+
+    async fn try_subscribe(&self, channels: &[String]) -> Result<()> {
+        // Each channel has a reply of its own, and a command may have only one.
+        let subscribe = async |channel| self.query::<()>(cmd("SUBSCRIBE").arg(channel)).await;
+        try_join_all(channels.iter().map(subscribe)).await.map(drop)
     }
 
     /// Takes it out of use. Commands under way still get their replies.
@@ -161,6 +181,21 @@ async fn watch_for_silence(health: Weak<Health>) {
         if health.waiting.load(SeqCst) > 0 && health.silence.fetch_add(1, SeqCst) >= SILENCE {
             health.retire();
             health.on_silence.notify_waiters();
+        }
+    }
+}
+
+async fn subscribe_later(connection: Weak<Connection>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let Some(connection) = connection.upgrade().filter(|it| !it.is_retired()) else { return };
+        let channels = Vec::from_iter(connection.owed.lock().iter().cloned());
+        if connection.try_subscribe(&channels).await.is_ok() {
+            let mut owed = connection.owed.lock();
+            channels.iter().for_each(|channel| _ = owed.remove(channel));
+            if owed.is_empty() {
+                return;
+            }
         }
     }
 }

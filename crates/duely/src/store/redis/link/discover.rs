@@ -70,7 +70,7 @@ async fn ask_sentinel(target: &Target, host: &Host, group: &str) -> Result<Map> 
     let Some((name, port)) = answer else {
         return Err(Error::new(ErrorKind::Store, format!("it knows no group named {group:?}")));
     };
-    Ok(Map { sentinel: Some(Arc::new(sentinel)), ..Map::of_one(Host { name, port }) })
+    Ok(Map { sentinel: Some(sentinel), ..Map::of_one(Host { name, port }) })
 }
 
 async fn ask_node(target: &Target, host: &Host) -> Result<Map> {

@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 use connection::Connection;
 use errors::Remedy;
 use futures_util::future::join_all;
-use redis::{Arg, Cmd, RedisResult, Value, cmd};
+use redis::{Arg, Cmd, RedisResult, Value};
 use routes::Routes;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,7 +103,11 @@ impl Link {
     }
 
     pub(super) async fn subscribe(&self, channel: &str) -> Result<()> {
-        self.run(cmd("SUBSCRIBE").arg(channel), Lane::Quick).await?.map(drop).map_err(refusal)
+        let connection = match self.routes.live(channel.as_bytes(), Lane::Quick) {
+            Some(connection) => connection,
+            None => self.reconnect(channel.as_bytes(), Lane::Quick, &mut Pauses::default()).await?,
+        };
+        connection.subscribe(&[channel.into()]).await
     }
 
     /// Asks anew who the primary is, as a failover may be why the connection is gone.

@@ -91,7 +91,7 @@ impl Routes {
                 return Ok(connection);
             }
             let client = self.target.client(&node.host, &self.target.login)?;
-            let connection = Arc::new(Connection::open(client, &self.signals).await?);
+            let connection = Connection::open(client, &self.signals).await?;
             connection.info().await?.check(&self.target.layout)?;
             if lane == Lane::Quick {
                 let mut channels = self.signals.watched();
