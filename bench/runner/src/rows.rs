@@ -26,8 +26,9 @@ const SEND_1: Plan = Plan { per_call: 1, ..Plan::new(Task::Send) };
 const SEND_64: Plan = Plan { callers: 64, ..SEND_1 };
 const DRAIN: Plan = Plan::new(Task::Work);
 const UNDELAYED: Plan = Plan { due: Due::Now, ..DRAIN };
-/// Undelayed, which is groupmq's best case: on delayed jobs it is slower, and often stalls.
-const KEYS: Plan = Plan { keys: 1000, ..UNDELAYED };
+const KEYS: Plan = Plan { keys: 1000, ..DRAIN };
+/// groupmq's best case, as it then has no delayed jobs to promote.
+const UNDELAYED_KEYS: Plan = Plan { due: Due::Now, ..KEYS };
 const PACED: Plan = Plan { due: Due::Paced, jobs: 3000, ..DRAIN };
 const IDLE: Plan = Plan::new(Task::Idle);
 const TICKS: Plan = Plan { jobs: 10, ..Plan::new(Task::Tick) };
@@ -71,6 +72,7 @@ fn redis() -> Vec<Row> {
         row("drain-undelayed", UNDELAYED, RATE).against(&[CHASQUIMQ]).at_least(2.0),
         row("drain-scattered", scattered(DRAIN), RATE).against(&[CHASQUIMQ]).at_least(2.0),
         row("drain-keys", KEYS, RATE).against(&[GROUPMQ]).at_least(10.0),
+        row("drain-keys-undelayed", UNDELAYED_KEYS, RATE).against(&[GROUPMQ]).at_least(2.0),
         row("send-bulk", BULK, RATE).against(&[CHASQUIMQ, BULLMQ]).at_least(2.0),
         row("send-bulk-scattered", scattered(BULK), RATE).against(&[CHASQUIMQ]).at_least(2.0),
         row("send-64", SEND_64, RATE).against(&[CHASQUIMQ, BULLMQ]).at_least(2.0),
