@@ -15,6 +15,7 @@
 mod api;
 mod auth;
 mod connections;
+mod dashboard;
 mod extract;
 mod gate;
 mod guard;
@@ -92,7 +93,8 @@ impl Server {
     /// Every route. Whoever mounts it calls [`stop`](Self::stop) at shutdown, and
     /// [`keep_schedules`](Self::keep_schedules) if some queue with a schedule has no worker.
     pub fn router(&self) -> Router {
-        self.finish(openapi::with_document(api::routes().merge(api::probes())))
+        let api = openapi::with_document(api::routes().merge(api::probes()));
+        self.finish(api.merge(dashboard::routes()))
     }
 
     /// Only `/metrics`, `/healthz` and `/readyz`, for a worker that has no use for the API.
