@@ -174,13 +174,3 @@ pub(crate) struct Schedule {
     /// The next tick.
     next: Time,
 }
-
-#[derive(ToSchema)]
-pub(crate) struct Finding {
-    /// `ok`, `warning` or `problem`.
-    level: String,
-    subject: String,
-    found: String,
-    /// What to do, unless all is well.
-    advice: Option<String>,
-}

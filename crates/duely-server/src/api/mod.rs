@@ -1,7 +1,6 @@
 //! The routes. A handler's first argument names the role that it needs.
 
 mod bulk;
-mod doctor;
 mod jobs;
 mod overview;
 mod queues;
@@ -44,7 +43,6 @@ pub(crate) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(schedules::list_schedules))
         .routes(routes!(schedules::put_schedule, schedules::remove_schedule))
         .routes(routes!(overview::overview))
-        .routes(routes!(doctor::doctor))
         .routes(routes!(status::me))
 }
 
