@@ -1,5 +1,6 @@
 //! `duely recv`.
 
+use crate::exit::usage;
 use crate::options::{Global, name};
 use crate::output;
 use crate::stop::Stop;
@@ -27,6 +28,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        if self.timeout == Some(Duration::ZERO) {
+            return Err(usage(
+                "--timeout 0 would end before any job came; give a time, such as 1s",
+            ));
+        }
         let stop = Stop::default();
         let handler = {
             let stop = stop.clone();

@@ -26,6 +26,7 @@ pub(super) fn open(url: &str, key: String, reverse: bool) -> Result<Source> {
     let mut redis = client.get_connection_with_timeout(PATIENCE).map_err(unreachable)?;
     redis.set_read_timeout(Some(PATIENCE))?;
     match cmd("TYPE").arg(&key).query::<String>(&mut redis).map_err(unreachable)?.as_str() {
+        "zset" if reverse => Err(usage("--reverse is for a list; a sorted set goes by its scores")),
         "zset" => Ok(sorted_set(redis, key)),
         "list" => list(redis, key, reverse),
         "none" => bail!("the server of --from-redis has no key {key:?}"),

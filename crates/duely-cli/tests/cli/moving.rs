@@ -87,6 +87,7 @@ fn a_key_that_is_no_queue_is_refused() {
     let mut keys = redis::pipe();
     keys.set("text", 1).zadd("ranks", "ana", 30).exec(&mut old.connection()).unwrap();
     store.run(&copy(&old, "absent")).fails(1, &["has no key \"absent\""]);
+    store.run(&(copy(&old, "ranks") + " --reverse")).fails(2, &["for a list"]);
     store.run(&copy(&old, "text")).fails(1, &["holds a string"]);
     store.run(&copy(&old, "ranks")).fails(1, &["the score of `ana`", "invalid time `30`"]);
     assert_eq!(store.counts(), [0; 4]);

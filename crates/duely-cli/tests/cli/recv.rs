@@ -1,6 +1,6 @@
 //! `duely recv` settles what it has written, and nothing else.
 
-use crate::store::{PATIENCE, Store, millis};
+use crate::store::{PATIENCE, Store, closed_pipe, millis};
 use duely::{Bytes, Duely, Job, Listener};
 use duely_testbed::{Process, wait_until};
 use serde_json::json;
@@ -25,8 +25,7 @@ fn it_takes_no_more_than_its_count(store: &Store) {
 fn a_job_that_cannot_be_written_stays_as_it_was(store: &Store) {
     store.import((0..3).map(|n| json!({ "payload": n })));
     let before = store.ok("export q");
-    let (_, closed) = std::io::pipe().unwrap();
-    let quiet = store.command("recv q").stdout(closed).output().unwrap();
+    let quiet = store.command("recv q").stdout(closed_pipe()).output().unwrap();
     assert_eq!((quiet.status.code(), &*quiet.stderr), (Some(0), &b""[..]));
 
     let full = File::create("/dev/full").unwrap();

@@ -30,6 +30,7 @@ fn bad_values_are_wrong_usage(store: &Store) {
         ("queue set q --rate 20", "invalid rate `20`"),
         ("queue unset q rat", "did you mean `rate`"),
         ("schedule add q s --cron often", "5 or 6 fields"),
+        ("recv q --timeout 0", "before any job"),
         ("work q --concurrency 0 -- true", "--concurrency"),
         ("import q --from-redis nowhere --redis-key k", "takes a URL"),
     ] {

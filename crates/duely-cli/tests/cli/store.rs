@@ -2,7 +2,7 @@
 
 use duely_testbed::{Process, Redis, wait_until};
 use serde_json::Value;
-use std::io::Write;
+use std::io::{PipeWriter, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -151,6 +151,14 @@ impl Ran {
         assert_eq!(self.code, Some(code), "{self:?}");
         assert!(parts.iter().all(|part| self.stderr.contains(part)), "{parts:?} in {self:?}");
     }
+}
+
+/// A pipe that nobody reads.
+pub(crate) fn closed_pipe() -> PipeWriter {
+    let (_, mut writer) = std::io::pipe().unwrap();
+    // A process that another test is starting may hold the other end for a moment.
+    wait_until("the pipe is closed", || writer.write(b"x").is_err());
+    writer
 }
 
 /// A time in JSON, as milliseconds since 1970.

@@ -1,6 +1,6 @@
 //! Users' text stays text.
 
-use crate::store::Store;
+use crate::store::{Store, closed_pipe};
 use serde_json::json;
 
 const NASTY: &str = "a\x1b[2J\u{9b}\u{202e}\nb";
@@ -64,8 +64,7 @@ fn a_closed_pipe_ends_a_command_quietly() {
     let store = Store::sqlite();
     store.ok("send q x");
     for line in ["export q", "list q", "stats", "completions bash", "--help"] {
-        let (_, closed) = std::io::pipe().unwrap();
-        let output = store.command(line).stdout(closed).output().unwrap();
+        let output = store.command(line).stdout(closed_pipe()).output().unwrap();
         assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]), "{line}");
     }
 }

@@ -56,9 +56,12 @@ impl Queue<Bytes> {
     /// ```
     /// # #[tokio::main] async fn main() -> duely::Result<()> {
     /// # let duely = duely::Duely::connect("memory://").await?;
-    /// let rows = br#"{"id": "plan-7", "in": "1h", "payload": {"plan": 7}}"#;
-    /// let imported = duely.queue("plans").import(&rows[..], &jiff::tz::TimeZone::UTC, |_| {}).await?;
-    /// assert_eq!(imported.created, 1);
+    /// let (plans, zone) = (duely.queue("plans"), jiff::tz::TimeZone::UTC);
+    /// let rows = r#"{"id": "plan-7", "in": "1h", "payload": {"plan": 7}}"#;
+    /// assert_eq!(plans.import(rows.as_bytes(), &zone, |_| {}).await?.created, 1);
+    ///
+    /// let rows = "{\"payload\": 8}\nnonsense";
+    /// assert_eq!(plans.import(rows.as_bytes(), &zone, |_| {}).await.unwrap_err().stored(), 1);
     /// # Ok(()) }
     /// ```
     pub async fn import(
