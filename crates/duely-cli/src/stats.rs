@@ -4,7 +4,7 @@ use crate::options::{Global, name, queues};
 use crate::text::relative;
 use crate::{output, table};
 use anyhow::Result;
-use duely::{Counts, Duely, WorkerInfo};
+use duely::{Counts, Duely, JobState, WorkerInfo};
 use serde::Serialize;
 use std::io::{IsTerminal, stdout};
 use std::num::NonZeroUsize;
@@ -64,13 +64,14 @@ fn print_counts(global: &Global, counted: &[Counted]) -> Result<()> {
     let titles =
         ["QUEUE", ">SCHEDULED", ">READY", ">RUNNING", ">DEAD", ">DONE", "OLDEST DUE", "STATUS"];
     table::print(global, counted, "no queues", titles, |Counted { queue, counts }| {
+        let count = |state| counts.of(state).map_or("unknown".into(), |count| count.to_string());
         [
             queue.clone(),
-            counts.scheduled.to_string(),
-            counts.ready.to_string(),
-            counts.running.to_string(),
-            counts.dead.to_string(),
-            counts.done.to_string(),
+            count(JobState::Scheduled),
+            count(JobState::Ready),
+            count(JobState::Running),
+            count(JobState::Dead),
+            count(JobState::Done),
             counts.oldest_due.map(|due| relative(due, counts.at)).unwrap_or_default(),
             status(counts.paused.then_some("paused"), counts.throttled_until, counts.at),
         ]

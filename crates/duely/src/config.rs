@@ -118,6 +118,7 @@ impl<T> Queue<T> {
         if !document.schedules.is_empty() {
             self.catalog("schedules")?;
         }
+        self.broker()?.map(|broker| broker.check(&policy)).transpose()?;
         let (before, mut rules) = (&old.policy.rules, policy.rules.clone());
         if self.duely().clock().is_none() {
             // A start is counted at the claim, and its handler begins a little later. Without

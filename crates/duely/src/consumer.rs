@@ -125,6 +125,9 @@ impl Consumer {
 
     /// Says that this consumer has stopped.
     pub(crate) async fn leave<T>(&self, queue: &Queue<T>) {
+        if let Ok(Some(broker)) = queue.broker() {
+            return broker.leave(queue.name(), &self.name).await;
+        }
         // An earlier report must not arrive after the last.
         let earlier = self.reporting.lock().take();
         if let Some(earlier) = earlier {

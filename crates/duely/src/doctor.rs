@@ -90,10 +90,7 @@ impl Duely {
         if !found.is_empty() {
             return found;
         }
-        let found = match self.0.store.catalog() {
-            Some(_) => format!("{count} checked; none is paused, or has due jobs and no worker."),
-            None => format!("{count} checked. A broker does not say how long jobs have waited."),
-        };
+        let found = format!("{count} checked; none is paused, or has due jobs and no worker.");
         vec![Finding::ok("queues", found)]
     }
 }

@@ -51,7 +51,8 @@ impl<T> Topic<T> {
         self.set_bound(queue, true).await.map(drop)
     }
 
-    /// Stops copying to `queue`. Returns whether it was bound.
+    /// Stops copying to `queue`. Returns whether it was bound; RabbitMQ, which does not say,
+    /// always gives `true`.
     pub async fn unbind(&self, queue: &str) -> Result<bool> {
         self.set_bound(queue, false).await
     }
@@ -77,7 +78,7 @@ pub struct Publishing {
 pub struct Published {
     /// The id of every copy.
     pub id: String,
-    /// Each queue, and what became of its copy.
+    /// Each queue, and what became of its copy. Empty on RabbitMQ, which does not name them.
     pub queues: BTreeMap<String, Sent>,
 }
 
@@ -87,10 +88,18 @@ impl Publishing {
     async fn run(mut self) -> Result<Published> {
         let Self { duely, topic, draft } = &mut self;
         duely_syntax::check_name("topic", topic)?;
-        let bindings = duely.0.store.bindings(Some(topic)).await?;
         if draft.id.is_none() && !draft.unique && !draft.replace {
             draft.id = Some(id::random());
         }
+        if let Some(broker) = duely.0.store.broker() {
+            let id = draft.id.clone().unwrap_or_default();
+            let job = duely.queue::<Bytes>(&topic).check(draft.clone())?;
+            return match broker.publish(topic, job).await? {
+                true => Ok(Published { id, queues: BTreeMap::new() }),
+                false => Err(unbound(topic)),
+            };
+        }
+        let bindings = duely.0.store.bindings(Some(topic)).await?;
         let copies = bindings.into_iter().map(|(_, name)| {
             let (queue, draft) = (duely.queue::<Bytes>(&name), draft.clone());
             async move { (name, queue.send_draft(draft).await) }
@@ -113,12 +122,15 @@ impl Publishing {
                 id.map(|id| format!(" of {id:?}")).unwrap_or_default(),
                 lacking.join(", ")
             ))),
-            (None, None) => Err(Error::new(
-                ErrorKind::NotFound,
-                format!("no queue is bound to topic `{topic}`; bind one or start a listener on it"),
-            )),
+            (None, None) => Err(unbound(topic)),
         }
     }
+}
+
+fn unbound(topic: &str) -> Error {
+    let message =
+        format!("no queue is bound to topic `{topic}`; bind one or start a listener on it");
+    Error::new(ErrorKind::NotFound, message)
 }
 
 impl IntoFuture for Publishing {

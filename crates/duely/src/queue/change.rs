@@ -1,5 +1,6 @@
 //! Cancelling, moving and replaying jobs, one at a time or all that match.
 
+use super::inspect::only_in_state;
 use super::{Filter, Queue};
 use crate::store::{Acted, Action, Due, End, Listed, MAX_JOBS, Section, Status, Target};
 use crate::time::from_millis;
@@ -89,7 +90,18 @@ impl<T> Queue<T> {
     }
 
     /// Removes every job that matches, dead and done ones too, and counts them.
+    ///
+    /// On RabbitMQ the filter must name the state `ready` or `dead`.
     pub async fn purge(&self, filter: &Filter) -> Result<u64> {
+        if let Some(broker) = self.broker_for(filter)? {
+            return match filter.state {
+                Some(JobState::Ready) => broker.purge_ready(self.name()).await,
+                Some(JobState::Dead) => {
+                    broker.act_on_dead(self.name(), Action::Discard, None).await
+                }
+                _ => Err(only_in_state("purge", "`ready` or `dead`")),
+            };
+        }
         let ended = filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(_)));
         let count = self.cancel_all(filter).await?
             + self.act_on_all(filter, ended.collect(), Action::Discard).await?;
@@ -101,6 +113,10 @@ impl<T> Queue<T> {
 
     async fn act(&self, feature: &str, action: Action, id: &str) -> Result<Acted> {
         let target = Target { handle: self.handle(id)?, serial: None };
+        if let (Some(broker), Action::Revive | Action::Discard) = (self.broker()?, action) {
+            let count = broker.act_on_dead(self.name(), action, Some(id)).await?;
+            return Ok(if count == 0 { Acted::NotFound } else { Acted::Done(0) });
+        }
         let acted = self.catalog(feature)?.act(self.name(), action, vec![target]).await?;
         acted.first().copied().ok_or_else(|| Error::damaged("reply"))
     }
@@ -127,8 +143,13 @@ impl<T> Queue<T> {
     ) -> Result<u64> {
         // Half a call's worth, as each job is both read and changed.
         const STEP: usize = MAX_JOBS / 2;
-        filter.check()?;
-        let catalog = self.catalog("changing jobs by filter")?;
+        if let (Some(broker), Action::Revive) = (self.broker_for(filter)?, action) {
+            return match sections.is_empty() {
+                true => Ok(0),
+                false => broker.act_on_dead(self.name(), action, None).await,
+            };
+        }
+        let catalog = self.catalog("cancelling or rescheduling")?;
         let (mut count, mut began) = (0, None);
         for section in sections {
             let mut next = Some((0, 0));

@@ -2,9 +2,11 @@
 
 use super::Queue;
 use crate::codec::decode_headers;
-use crate::store::{Cursor, End, HORIZONS, Listed, MAX_BYTES, MAX_JOBS, Section, Status, Tally};
+use crate::store::{
+    Broker, Cursor, End, HORIZONS, Listed, MAX_BYTES, MAX_JOBS, Section, Status, Tally,
+};
 use crate::time::{self, Millis, from_millis};
-use crate::{Error, Failure, JobInfo, JobState, Result, WorkerInfo};
+use crate::{Error, ErrorKind, Failure, JobInfo, JobState, Result, WorkerInfo};
 use serde::Serialize;
 use std::time::{Duration, SystemTime};
 
@@ -33,6 +35,24 @@ pub struct Counts {
     /// When these were counted, by the store's clock.
     #[serde(serialize_with = "time::serialize")]
     pub at: SystemTime,
+    /// The states that this store cannot count, whose 0 means nothing. RabbitMQ cannot count
+    /// scheduled or running jobs.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub uncounted: &'static [JobState],
+}
+
+impl Counts {
+    /// The count for one state, or `None` if the store cannot know it.
+    pub fn of(&self, state: JobState) -> Option<u64> {
+        let count = match state {
+            JobState::Scheduled => self.scheduled,
+            JobState::Ready => self.ready,
+            JobState::Running => self.running,
+            JobState::Dead => self.dead,
+            JobState::Done => self.done,
+        };
+        (!self.uncounted.contains(&state)).then_some(count)
+    }
 }
 
 /// Which jobs of a queue are meant. The default is all of them.
@@ -60,10 +80,6 @@ impl Filter {
     /// Only jobs with this key.
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        self.key.as_deref().map_or(Ok(()), crate::new_job::check_key)
     }
 
     /// In the order that jobs pass through them, so that a scan does not miss one that moves on.
@@ -128,6 +144,7 @@ impl<T> Queue<T> {
             throttled_until: tally.throttled_until.map(from_millis),
             paused: tally.paused,
             at: from_millis(tally.now),
+            uncounted: self.broker()?.map_or(&[], |_| &[JobState::Scheduled, JobState::Running]),
         })
     }
 
@@ -160,16 +177,25 @@ impl<T> Queue<T> {
 
     /// Lists up to `limit` jobs (at most 1,000), from the start or from a page's `next`.
     ///
-    /// Waiting jobs come first, in due order; then running, dead and done ones.
+    /// Waiting jobs come first, in due order; then running, dead and done ones. RabbitMQ lists
+    /// only the state `dead`.
     pub async fn list(&self, filter: &Filter, cursor: Option<&str>, limit: usize) -> Result<Page> {
-        filter.check()?;
-        let (catalog, sections) = (self.catalog("listing")?, filter.sections());
+        let (broker, sections) = (self.broker_for(filter)?, filter.sections());
         let (mut section, mut after) = cursor.map_or(Ok((0, (0, 0))), parse_cursor)?;
         let (limit, mut bytes, mut jobs) = (limit.clamp(1, MAX_JOBS), 0, Vec::new());
         while let Some(current) = sections.get(section) {
             // One more than fits, to learn whether there is a next page.
             let step = if filter.key.is_some() { limit.max(200) } else { limit - jobs.len() } + 1;
-            let found = catalog.scan(self.name(), current.clone(), after, step).await?;
+            let found = match (broker, current) {
+                (None, _) => {
+                    self.catalog("listing")?.scan(self.name(), current.clone(), after, step)
+                }
+                (Some(broker), Section::Ended(End::Dead)) => {
+                    broker.scan_dead(self.name(), after, step)
+                }
+                (Some(_), _) => return Err(only_in_state("list", "`dead`")),
+            };
+            let found = found.await?;
             for job in found.jobs {
                 let wanted = filter.matches(&job, found.now);
                 if wanted && (jobs.len() == limit || bytes >= MAX_BYTES) {
@@ -212,6 +238,15 @@ impl<T> Queue<T> {
         Ok(reports.iter().filter_map(|report| WorkerInfo::parse(report)).collect())
     }
 
+    /// Checks a filter, and gives the broker if the store is one.
+    pub(super) fn broker_for(&self, filter: &Filter) -> Result<Option<&dyn Broker>> {
+        if let Some(key) = &filter.key {
+            crate::new_job::check_key(key)?;
+            self.catalog("keys")?;
+        }
+        self.broker()
+    }
+
     pub(crate) fn info(&self, job: Listed, now: Millis) -> JobInfo {
         let state = state(&job, now);
         let Listed { record, status, .. } = job;
@@ -237,6 +272,14 @@ impl<T> Queue<T> {
             worker,
         }
     }
+}
+
+pub(super) fn only_in_state(verb: &str, states: &str) -> Error {
+    let message = format!(
+        "RabbitMQ can {verb} only the state {states}; name it, or use a SQLite or Redis store, \
+         with the relay to deliver to RabbitMQ"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn state(job: &Listed, now: Millis) -> JobState {

@@ -15,8 +15,8 @@ pub use send::{Outcome, Sending, Sent};
 pub use why::Why;
 
 use crate::id::{Handle, Spelling};
-use crate::store::{Catalog, Store};
-use crate::{Duely, Error, ErrorKind, Result};
+use crate::store::{Broker, Catalog, End, Outgoing, Store};
+use crate::{Duely, Error, ErrorKind, Priority, Result};
 use bytes::Bytes;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -87,6 +87,24 @@ impl<T> Queue<T> {
 
     pub(crate) fn catalog(&self, feature: &str) -> Result<&dyn Catalog> {
         self.store()?.catalog().ok_or_else(|| unsupported(feature))
+    }
+
+    pub(crate) fn broker(&self) -> Result<Option<&dyn Broker>> {
+        Ok(self.store()?.broker())
+    }
+
+    /// Refuses a job with an option that a broker could only ignore.
+    fn check_support(&self, job: &Outgoing, unique: bool) -> Result<()> {
+        let ended = job.past.as_ref().and_then(|past| past.ended);
+        let options = [
+            ("`unique`", unique),
+            ("`replace`", job.replace),
+            ("keys", job.key.is_some()),
+            ("priorities", job.priority != Priority::Normal),
+            ("keeping jobs that are done", ended.is_some_and(|(end, _)| end != End::Dead)),
+        ];
+        let asked = options.into_iter().find(|&(_, is_asked)| is_asked);
+        asked.map_or(Ok(()), |(option, _)| self.catalog(option).map(drop))
     }
 
     fn handle(&self, id: &str) -> Result<Handle> {

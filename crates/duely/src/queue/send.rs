@@ -91,7 +91,9 @@ impl<T> Queue<T> {
     }
 
     pub(crate) fn check(&self, draft: Draft) -> Result<Outgoing> {
-        draft.check(self.spelling(), self.duely().max_payload())
+        let unique = draft.unique;
+        let job = draft.check(self.spelling(), self.duely().max_payload())?;
+        self.check_support(&job, unique).map(|()| job)
     }
 
     pub(crate) async fn send_draft(&self, draft: Draft) -> Result<Sent> {

@@ -1,11 +1,14 @@
 //! The seam between Duely and its stores.
 //!
-//! Rust decides and stores apply: only what must be atomic lies below these two traits.
+//! Rust decides and stores apply: only what must be atomic lies below these traits.
 
 mod address;
+mod broker;
 mod catalog;
 #[cfg(all(test, feature = "sqlite", feature = "redis"))]
 mod comparison;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 #[cfg(feature = "redis")]
 mod redis;
 mod signals;
@@ -14,6 +17,7 @@ mod sqlite;
 mod types;
 
 pub(crate) use address::Address;
+pub(crate) use broker::Broker;
 pub(crate) use catalog::*;
 pub(crate) use signals::{POLL, Signal, Signals, Watch};
 pub(crate) use types::*;
@@ -47,7 +51,7 @@ pub(crate) trait Store: Send + Sync {
 
     async fn queues(&self) -> Result<Vec<String>>;
 
-    /// Returns whether that changed anything.
+    /// Returns whether that changed anything, or may have.
     async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool>;
 
     /// Pairs of topic and queue, for one topic or all.
@@ -60,6 +64,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// `None` for a broker, which cannot find one job.
     fn catalog(&self) -> Option<&dyn Catalog>;
+
+    /// `None` for a store that has a catalog.
+    fn broker(&self) -> Option<&dyn Broker> {
+        None
+    }
 }
 
 pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<dyn Store>> {
@@ -73,6 +82,8 @@ pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<
         "sqlite" => Ok(Box::new(sqlite::Sqlite::open(address, clock).await?)),
         #[cfg(feature = "redis")]
         "redis" => Ok(Box::new(redis::Redis::open(address, clock).await?)),
+        #[cfg(feature = "rabbitmq")]
+        "rabbitmq" => Ok(Box::new(rabbitmq::RabbitMq::open(address, clock).await?)),
         _ => Err(Error::new(
             ErrorKind::Unsupported,
             format!("this program was built without the `{feature}` feature of the duely crate"),

@@ -15,6 +15,8 @@ pub(crate) const MAX_BYTES: usize = 2 << 20;
 /// After this many lapsed leases a job is suspected of crashing its worker. A worker runs one
 /// suspect at a time, so the jobs that were claimed beside the culprit outlive it.
 pub(crate) const SUSPECT_LAPSES: u32 = 2;
+/// After this many it is dead.
+pub(crate) const MAX_LAPSES: u32 = 5;
 
 /// How many jobs from the front fit in one store call.
 pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {

@@ -5,10 +5,8 @@ use super::books::{Books, NEVER, sql};
 use super::jobs::{BEHIND, Job, RUNNING, SUCCESSOR, select};
 use crate::Result;
 use crate::id::Handle;
-use crate::store::{Due, End, Verdict};
+use crate::store::{Due, End, MAX_LAPSES, Verdict};
 use crate::time::Millis;
-
-const MAX_LAPSES: u32 = 5;
 
 impl Books<'_> {
     pub(super) fn enlist(&mut self, job: &mut Job) -> Result<()> {

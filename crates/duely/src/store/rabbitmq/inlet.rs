@@ -1,0 +1,141 @@
+//! A task for each consumer of a queue. It owns the consumer's session, makes a new one when the
+//! channel is lost, and finishes an exchange even if its caller is dropped.
+
+use super::link::Link;
+use super::session::Session;
+use crate::store::{Exchange, Exchanged, Signal, Signals};
+use crate::time::Millis;
+use crate::{ErrorKind, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+const TIDY_EVERY: Duration = Duration::from_millis(100);
+const REOPEN_EVERY: Duration = Duration::from_millis(500);
+/// The task ends when it holds nothing and has had no request for this long.
+const IDLE: Duration = Duration::from_secs(60);
+
+pub(super) enum Request {
+    /// With the queue's `delay`.
+    Exchange(Exchange, Millis, oneshot::Sender<Result<Exchanged>>),
+    /// The sender is dropped once the session has closed.
+    Leave(oneshot::Sender<()>),
+}
+
+pub(super) struct Inlet {
+    link: Arc<Link>,
+    queue: Arc<str>,
+    signals: Arc<Signals>,
+    session: Option<Session>,
+    /// The earliest time for a new session.
+    reopen_at: Instant,
+    /// A message that cannot be read breaks its whole connection. After one, each consumer takes
+    /// a connection of its own, so that only one queue suffers.
+    apart: bool,
+}
+
+impl Inlet {
+    pub(super) fn spawn(
+        link: Arc<Link>,
+        queue: Arc<str>,
+        signals: Arc<Signals>,
+    ) -> mpsc::UnboundedSender<Request> {
+        let (sender, requests) = mpsc::unbounded_channel();
+        let inlet =
+            Self { link, queue, signals, session: None, reopen_at: Instant::now(), apart: false };
+        tokio::spawn(inlet.run(requests));
+        sender
+    }
+
+    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
+        let (mut asked_at, mut tidied_at) = (Instant::now(), Instant::now());
+        let _leaving = loop {
+            let busy = self.session.as_ref().is_some_and(Session::is_busy);
+            tokio::select! {
+                biased;
+                Some(result) = async { Some(self.session.as_mut()?.listen().await) } => {
+                    self.check(result).ok();
+                }
+                request = requests.recv() => match request {
+                    Some(Request::Exchange(request, delay, caller)) => {
+                        let reply = self.exchange(&request, delay).await;
+                        if let (Err(Ok(reply)), Some(session)) = (caller.send(reply), &mut self.session) {
+                            session.withdraw(reply.leases);
+                        }
+                        asked_at = Instant::now();
+                    }
+                    Some(Request::Leave(caller)) => break Some(caller),
+                    None => break None,
+                },
+                () = sleep_until(if busy { tidied_at + TIDY_EVERY } else { asked_at + IDLE }) => {
+                    let Some(session) = self.session.as_mut().filter(|_| busy) else { break None };
+                    let result = session.tidy().await;
+                    session.dispatch();
+                    self.check(result).ok();
+                    tidied_at = Instant::now();
+                }
+            }
+        };
+        drop(requests);
+        if let Some(session) = self.session {
+            session.close().await;
+        }
+    }
+
+    async fn exchange(&mut self, request: &Exchange, delay: Millis) -> Result<Exchanged> {
+        // Unless a session says otherwise, the broker has taken everything back.
+        let mut reply = Exchanged {
+            stale: request.settle.iter().map(|(token, _)| *token).collect(),
+            renewed: vec![None; request.renew.len()],
+            ..Exchanged::default()
+        };
+        if let Some(session) = &mut self.session {
+            let result = session.settle(request, &mut reply).await;
+            self.check(result).ok();
+        }
+        if request.claim.max > 0 {
+            let result = self.claim(request, delay, &mut reply).await;
+            match self.check(result) {
+                Err(error) if request.settle.is_empty() && request.renew.is_empty() => {
+                    return Err(error);
+                }
+                // The holder must hear of what it lost now. Its next claim will fail.
+                Err(_) => reply.next = Some(super::now() + 100),
+                Ok(()) => {}
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn claim(
+        &mut self,
+        request: &Exchange,
+        delay: Millis,
+        reply: &mut Exchanged,
+    ) -> Result<()> {
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => {
+                sleep_until(self.reopen_at).await;
+                self.reopen_at = Instant::now() + REOPEN_EVERY;
+                let (queue, signals) = (self.queue.clone(), self.signals.clone());
+                none.insert(Session::open(&self.link, queue, signals, self.apart).await?)
+            }
+        };
+        session.supply.delay = delay;
+        session.claim(request, reply).await
+    }
+
+    /// Any failure ends the session, and with its channel every lease.
+    fn check(&mut self, result: Result<()>) -> Result<()> {
+        if let Err(error) = &result
+            && self.session.take().is_some()
+        {
+            self.apart |= error.kind() == ErrorKind::Store;
+            tracing::warn!(queue = &*self.queue, %error, "lost the channel, and the jobs held on it");
+            self.signals.send(&self.queue, Signal::ALL);
+        }
+        result
+    }
+}

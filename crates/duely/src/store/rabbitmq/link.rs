@@ -1,0 +1,175 @@
+//! The connections to RabbitMQ, each made again when it is found broken.
+
+use super::layout::Place;
+use crate::store::Address;
+use crate::{Error, ErrorKind, Result};
+use lapin::tcp::OwnedTLSConfig;
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, ConnectionProperties, DefaultConnectionBuilder};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// The longest wait for one answer.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
+/// Either end gives up on a silent connection after two or three of these, in seconds.
+const HEARTBEAT: u16 = 10;
+
+type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
+
+pub(super) struct Link {
+    pub namespace: String,
+    uri: AMQPUri,
+    tls: OwnedTLSConfig,
+    /// A broker that is short of memory stops reading from a connection that publishes. The other
+    /// must go on, so that workers can drain it.
+    publishing: Slot,
+    consuming: Slot,
+    /// Channels in confirm mode that nobody is using.
+    pub idle: Mutex<Vec<Channel>>,
+    /// With the time that this process declared each.
+    declared: Mutex<HashMap<Place, Instant>>,
+    /// The broker tells a second declarer that a queue exists while it is still starting.
+    declaring: tokio::sync::Mutex<()>,
+}
+
+impl Link {
+    pub(super) async fn open(
+        address: &Address,
+        heartbeat: Option<&str>,
+        ca_file: Option<&str>,
+    ) -> Result<Self> {
+        // With two providers in one build, rustls has no default.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        // To AMQP a last slash names the virtual host "", which nobody means.
+        let url = format!("{}://{}", address.scheme, address.location.trim_end_matches('/'));
+        let mut uri: AMQPUri = url.parse().map_err(Error::invalid)?;
+        let seconds = |text: &str| {
+            let seconds = text.parse().ok().filter(|&seconds| seconds > 0);
+            seconds.ok_or_else(|| Error::invalid(format!("heartbeat {text:?} is not in seconds")))
+        };
+        uri.query.heartbeat = Some(heartbeat.map_or(Ok(HEARTBEAT), seconds)?);
+        let read = |path| match address.scheme.as_str() {
+            "amqps" => std::fs::read_to_string(path)
+                .map_err(|error| Error::invalid(error).context(format!("cannot read {path:?}"))),
+            _ => Err(Error::invalid("a certificate is given, but only amqps:// uses TLS")),
+        };
+        let link = Self {
+            namespace: address.namespace.clone(),
+            uri,
+            tls: OwnedTLSConfig { identity: None, cert_chain: ca_file.map(read).transpose()? },
+            publishing: Slot::default(),
+            consuming: Slot::default(),
+            idle: Mutex::default(),
+            declared: Mutex::default(),
+            declaring: Default::default(),
+        };
+        link.current(&link.consuming).await?;
+        Ok(link)
+    }
+
+    /// A connection of the caller's own.
+    pub(super) async fn connect(&self) -> lapin::Result<Connection> {
+        let name = format!("duely {}", crate::consumer::default_name());
+        let builder = DefaultConnectionBuilder::new()?
+            .with_uri(self.uri.clone())
+            .with_tls_config(self.tls.clone())
+            .with_properties(ConnectionProperties::default().with_connection_name(name.into()));
+        Box::pin(builder.connect()).await
+    }
+
+    async fn current(&self, slot: &Slot) -> Result<Arc<Connection>> {
+        ask(async {
+            let mut slot = slot.lock().await;
+            if let Some(connection) = slot.as_ref().filter(|it| it.status().connected()) {
+                return Ok(connection.clone());
+            }
+            // The broker may have come back with nothing.
+            self.declared.lock().clear();
+            Ok(slot.insert(Arc::new(self.connect().await?)).clone())
+        })
+        .await
+    }
+
+    pub(super) async fn publishing(&self) -> Result<Arc<Connection>> {
+        self.current(&self.publishing).await
+    }
+
+    /// A new channel, for anything but publishing. Any refusal closes it.
+    pub(super) async fn channel(&self) -> Result<Channel> {
+        ask(self.current(&self.consuming).await?.create_channel()).await
+    }
+
+    pub(super) async fn declare(&self, place: &Place) -> Result<()> {
+        let channel = self.channel().await?;
+        let _turn = self.declaring.lock().await;
+        ask(place.declare(&channel, &self.namespace)).await?;
+        self.declared.lock().insert(place.clone(), Instant::now());
+        Ok(())
+    }
+
+    /// Declares a place unless this process already has.
+    pub(super) async fn ensure(&self, place: &Place) -> Result<()> {
+        let known = self.declared.lock().contains_key(place);
+        if known { Ok(()) } else { self.declare(place).await }
+    }
+
+    /// Whether another process may still be creating this queue, which until then refuses all.
+    pub(super) fn may_be_starting(&self, place: &Place) -> bool {
+        self.declared.lock().get(place).is_some_and(|at| at.elapsed() < Duration::from_secs(3))
+    }
+
+    pub(super) fn forget(&self, place: &Place) {
+        self.declared.lock().remove(place);
+    }
+
+    /// Counts a queue's waiting messages, without creating it.
+    pub(super) async fn count(&self, place: &Place) -> Result<u64> {
+        let channel = self.channel().await?;
+        ask(async {
+            match place.count(&channel, &self.namespace).await {
+                Err(error) if code(&error) == Some(NOT_FOUND) => Ok(0),
+                count => count,
+            }
+        })
+        .await
+    }
+}
+
+const ACCESS_REFUSED: u16 = 403;
+const NOT_FOUND: u16 = 404;
+pub(super) const RESOURCE_LOCKED: u16 = 405;
+const PRECONDITION_FAILED: u16 = 406;
+const NOT_ALLOWED: u16 = 530;
+
+pub(super) fn code(error: &lapin::Error) -> Option<u16> {
+    match error.kind() {
+        lapin::ErrorKind::ProtocolError(error) => Some(error.get_id()),
+        _ => None,
+    }
+}
+
+/// Waits for the answer to a request that is harmless to repeat.
+pub(super) async fn ask<T>(request: impl Future<Output = lapin::Result<T>>) -> Result<T> {
+    let answer = tokio::time::timeout(TIMEOUT, request).await;
+    answer.map_err(|_| unavailable("it did not answer"))?.map_err(failure)
+}
+
+pub(super) fn failure(error: lapin::Error) -> Error {
+    match code(&error) {
+        _ if matches!(error.kind(), lapin::ErrorKind::ParsingError(_)) => Error::new(
+            ErrorKind::Store,
+            "cannot read what RabbitMQ sent; if it is a message with a property that is not \
+             UTF-8, remove it with the broker's own tools",
+        ),
+        Some(ACCESS_REFUSED | PRECONDITION_FAILED | NOT_ALLOWED) => {
+            Error::new(ErrorKind::Store, format!("RabbitMQ refused: {error}"))
+        }
+        _ => unavailable(error),
+    }
+}
+
+pub(super) fn unavailable(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot reach RabbitMQ: {cause}"))
+}

@@ -1,0 +1,94 @@
+//! A job on a broker, and its life: each change is a new message in another place.
+
+use super::layout::{Ladder, Place};
+use super::now;
+use super::properties::Origin;
+use crate::Failure;
+use crate::queue::unsupported;
+use crate::store::{Due, MAX_LAPSES, Record, SUSPECT_LAPSES, Verdict};
+use crate::time::{Millis, from_millis, system_micros};
+use std::sync::Arc;
+
+pub(super) struct Message {
+    pub queue: Arc<str>,
+    pub record: Record,
+    pub died: Option<Millis>,
+    pub origin: Origin,
+}
+
+impl Message {
+    /// When something must next be done with it.
+    pub(super) fn wake(&self) -> Millis {
+        let (due, expires) = (self.record.due, self.record.expires.unwrap_or(Millis::MAX));
+        self.died.map_or(due.min(expires), |_| 0)
+    }
+
+    pub(super) fn ladder(&self) -> Ladder {
+        Ladder::for_size(self.record.payload.len() + self.record.headers.len())
+    }
+
+    /// Where it belongs at this time. One that has expired dies here.
+    pub(super) fn place(&mut self, now: Millis) -> Place {
+        if self.died.is_none() && self.record.expires.is_some_and(|expires| expires <= now) {
+            self.settle(Verdict::Expired);
+        }
+        match self.died {
+            Some(_) => Place::Dead(self.queue.clone()),
+            None if self.wake() > now => self.ladder().place(self.wake() - now),
+            None if self.is_suspect() => Place::Suspects(self.queue.clone()),
+            None => Place::Ready(self.queue.clone()),
+        }
+    }
+
+    pub(super) fn is_suspect(&self) -> bool {
+        self.record.lapses >= SUSPECT_LAPSES
+    }
+
+    pub(super) fn settle(&mut self, verdict: Verdict) {
+        if let Verdict::Retry { .. } | Verdict::Dead { .. } = verdict {
+            self.record.attempts = self.record.attempts.saturating_add(1);
+        }
+        match verdict {
+            Verdict::Done | Verdict::Release { .. } => {}
+            Verdict::Retry { wait, error } => {
+                self.note(error);
+                self.put_off(wait);
+            }
+            Verdict::Snooze { wait } | Verdict::Hold { wait } => self.put_off(wait),
+            Verdict::Dead { error } => self.bury(error),
+            Verdict::Expired => self.bury("expired"),
+            Verdict::Assign { .. } => self.bury(unsupported("keys")),
+        }
+    }
+
+    pub(super) fn lapse(&mut self, times: u32) {
+        for _ in 0..times.min(MAX_LAPSES) {
+            self.record.lapses = self.record.lapses.saturating_add(1);
+            self.note("its lease lapsed: the worker crashed, froze or lost the store");
+        }
+        if self.record.lapses >= MAX_LAPSES {
+            self.died = Some(now());
+        }
+    }
+
+    pub(super) fn bury(&mut self, reason: impl ToString) {
+        self.note(reason);
+        self.died = Some(now());
+    }
+
+    pub(super) fn revive(&mut self) {
+        (self.died, self.record.expires, self.record.attempts) = (None, None, 0);
+        self.put_off(0);
+    }
+
+    fn put_off(&mut self, wait: Millis) {
+        (self.record.due, self.record.lapses) = (Due::After(wait).resolve(system_micros(), 0), 0);
+    }
+
+    fn note(&mut self, error: impl ToString) {
+        let mut failures = Failure::decode(&self.record.errors);
+        let (at, attempt) = (from_millis(now()), self.record.attempts);
+        failures.push(Failure { at, attempt, error: error.to_string() });
+        self.record.errors = Failure::encode(&failures).into();
+    }
+}

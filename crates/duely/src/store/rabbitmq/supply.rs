@@ -1,0 +1,178 @@
+//! The jobs that the broker has sent ahead for one consumer.
+//!
+//! A subscription's window is fixed, and cancelling one that is busy makes the broker count its
+//! messages in transit as lost. So the supply grows by adding subscriptions, and they are
+//! cancelled only when there are plainly too many.
+
+use super::intake::{Delivered, Intake};
+use super::layout::{LAST_WAIT, Place};
+use super::link::{failure, unavailable};
+use super::message::Message;
+use super::now;
+use super::properties::returns;
+use crate::Result;
+use crate::store::{MAX_JOBS, SUSPECT_LAPSES};
+use crate::time::Millis;
+use futures_util::stream::{self, BoxStream, SelectAll};
+use futures_util::{FutureExt, StreamExt};
+use lapin::message::Delivery;
+use lapin::types::ShortString;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// How long a job may lie here unclaimed, or half of the window unused.
+const PATIENCE: Millis = 1000;
+/// The least time between two small additions to the window.
+const GROWTH_PAUSE: Millis = 50;
+
+pub(super) struct Supply {
+    intake: Arc<Intake>,
+    queue: Arc<str>,
+    /// The queue's `delay`.
+    pub delay: Millis,
+    tags: Vec<ShortString>,
+    /// `None` says that a subscription has ended.
+    arrivals: SelectAll<BoxStream<'static, Option<lapin::Result<Delivery>>>>,
+    window: usize,
+    /// Shared with each unacknowledged job that came through the window.
+    credit: Arc<()>,
+    grown_at: Millis,
+    needed_at: Millis,
+    /// By when each could first be claimed.
+    jobs: BTreeMap<(Millis, u64), Delivered>,
+    /// Jobs that belong somewhere else.
+    pub leaving: Vec<Delivered>,
+}
+
+impl Supply {
+    pub(super) fn new(intake: Arc<Intake>, queue: Arc<str>) -> Self {
+        Self {
+            intake,
+            queue,
+            delay: 0,
+            tags: Vec::new(),
+            arrivals: SelectAll::new(),
+            window: 0,
+            credit: Arc::default(),
+            grown_at: 0,
+            needed_at: 0,
+            jobs: BTreeMap::new(),
+            leaving: Vec::new(),
+        }
+    }
+
+    /// Waits for messages, and takes in all that have come. Safe to drop.
+    pub(super) async fn receive(&mut self) -> Result<()> {
+        let Some(first) = self.arrivals.next().await else { return std::future::pending().await };
+        let mut next = Some(first);
+        while let Some(arrival) = next {
+            let delivery = arrival.ok_or_else(|| unavailable("it ended the subscription"))?;
+            self.admit(delivery.map_err(failure)?, Some(self.credit.clone()));
+            next = self.arrivals.next().now_or_never().flatten();
+        }
+        Ok(())
+    }
+
+    /// Asks for one message, and returns whether there was one.
+    pub(super) async fn fetch(&mut self) -> Result<bool> {
+        let delivery = self.intake.get(&Place::Ready(self.queue.clone())).await?;
+        Ok(delivery.map(|delivery| self.admit(delivery, None)).is_some())
+    }
+
+    fn admit(&mut self, delivery: Delivery, credit: Option<Arc<()>>) {
+        let (tag, returns) = (delivery.delivery_tag, returns(&delivery));
+        let mut message = Message::read(delivery, self.queue.clone(), self.delay);
+        if message.died.is_some() {
+            // Somebody moved it here from the dead with the broker's own tools.
+            message.revive();
+        }
+        // It may only have lain in a supply that was lost, so this can make it no more than a suspect.
+        message.lapse(returns.min(SUSPECT_LAPSES.saturating_sub(message.record.lapses)));
+        if let Err(newer) = message.check_format() {
+            message.bury(newer);
+        }
+        let (job, now) = (Delivered { tag, message, credit }, now());
+        let Message { record, died, .. } = &job.message;
+        if died.is_some() || job.message.is_suspect() || record.due >= now + LAST_WAIT {
+            self.leaving.push(job);
+        } else {
+            self.jobs.insert((record.due.max(now), tag), job);
+        }
+    }
+
+    /// The first job, if it is due.
+    pub(super) fn take(&mut self) -> Option<Delivered> {
+        Some(self.jobs.first_entry().filter(|first| first.key().0 <= now())?.remove())
+    }
+
+    /// When the first job is, or was, there to be claimed.
+    pub(super) fn first(&self) -> Option<Millis> {
+        self.jobs.keys().next().map(|&(at, _)| at)
+    }
+
+    pub(super) fn is_stale(&self) -> bool {
+        self.first().is_some_and(|first| first + PATIENCE <= now())
+    }
+
+    pub(super) fn subscriptions(&self) -> usize {
+        self.tags.len()
+    }
+
+    /// Whether acknowledging this job brings another.
+    pub(super) fn is_refilled_by(&self, job: &Delivered) -> bool {
+        job.credit.as_ref().is_some_and(|credit| Arc::ptr_eq(credit, &self.credit))
+    }
+
+    /// Whether the consumer wants fewer jobs than its first window, as one does before it stops.
+    pub(super) fn would_overfill(&self, held: usize, room: usize) -> bool {
+        self.tags.len() == 1 && (room == 0 || (held + room < self.window && self.open() == 0))
+    }
+
+    /// How many more jobs the broker may send.
+    fn open(&self) -> usize {
+        self.window.saturating_sub(Arc::strong_count(&self.credit) - 1)
+    }
+
+    /// Fits the window to a consumer that holds `held` jobs and has `room` for more. Returns when
+    /// to call again, if it is still too narrow.
+    pub(super) async fn fit(&mut self, held: usize, room: usize) -> Result<Option<Millis>> {
+        let now = now();
+        if 2 * (held + room) >= self.window {
+            self.needed_at = now;
+        } else if self.needed_at + PATIENCE <= now {
+            self.cancel().await?;
+        }
+        let lacking = room.saturating_sub(self.open() + self.jobs.len()).min(MAX_JOBS);
+        if lacking == 0 {
+            return Ok(None);
+        }
+        if 4 * lacking < self.window && now < self.grown_at + GROWTH_PAUSE {
+            return Ok(Some(self.grown_at + GROWTH_PAUSE));
+        }
+        let ready = Place::Ready(self.queue.clone());
+        let consumer = self.intake.subscribe(&ready, lacking as u16).await?;
+        self.tags.push(consumer.tag());
+        self.arrivals.push(consumer.map(Some).chain(stream::iter([None])).boxed());
+        (self.window, self.grown_at) = (self.window + lacking, now);
+        Ok(None)
+    }
+
+    /// Ends every subscription. What they brought stays.
+    pub(super) async fn cancel(&mut self) -> Result<()> {
+        for tag in std::mem::take(&mut self.tags) {
+            self.intake.cancel(tag).await?;
+        }
+        while let Some(arrival) = self.arrivals.next().await {
+            arrival.into_iter().flatten().for_each(|delivery| self.admit(delivery, None));
+        }
+        (self.window, self.credit) = (0, Arc::default());
+        Ok(())
+    }
+
+    /// Ends every subscription, and lets all that they brought go.
+    pub(super) async fn give_up(&mut self) -> Result<()> {
+        self.cancel().await?;
+        self.leaving.extend(std::mem::take(&mut self.jobs).into_values());
+        Ok(())
+    }
+}
