@@ -16,10 +16,17 @@ pub struct RabbitMq {
 impl RabbitMq {
     /// Starts a node, which takes some seconds: share one among the tests that do it no harm.
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// Starts a node with these lines added to its `rabbitmq.conf`.
+    pub fn start_with(settings: &str) -> Self {
         let node =
             Self { broker: Server::new(), epmd: Server::new(), distribution_port: free_port() };
-        node.broker
-            .write("rabbitmq.conf", &format!("listeners.tcp.1 = 127.0.0.1:{}\n", node.port()));
+        node.broker.write(
+            "rabbitmq.conf",
+            &format!("listeners.tcp.1 = 127.0.0.1:{}\n{settings}\n", node.port()),
+        );
         node.broker.write("enabled_plugins", "[].\n");
         node.broker.write("env.conf", "");
         // After a crash, dead letters wait this long to be sent again; three minutes by default.

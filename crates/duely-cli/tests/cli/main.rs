@@ -1,4 +1,4 @@
-//! The real binary, on SQLite and on a real Redis.
+//! The real binary, on SQLite and on a real Redis and RabbitMQ.
 
 /// Makes two tests of each function that takes a [`Store`](store::Store).
 macro_rules! on_each_store {
@@ -16,6 +16,7 @@ mod commands;
 mod import;
 mod moving;
 mod processes;
+mod rabbitmq;
 mod recv;
 mod refusals;
 mod scale;

@@ -5,6 +5,7 @@
 //! | `every_store` | All stores | Real, with short delays |
 //! | `catalog` | Those that can find a job | A clock that the test moves |
 //! | `redis_servers`, `sqlite` | One store, with servers and files of its own to damage | Real |
+//! | `rabbitmq` | RabbitMQ | Real |
 //!
 //! A test's path ends with its store, so `cargo test --test conformance ::redis` picks one.
 
@@ -14,6 +15,7 @@ mod doctor;
 mod every_store;
 mod harness;
 mod probe;
+mod rabbitmq;
 mod redis_servers;
 mod spans;
 mod sqlite;

@@ -1,5 +1,6 @@
 //! The stores under test. To add one, write its function and name it in one of the two lists.
 
+pub(crate) use crate::rabbitmq::place as rabbitmq;
 pub(crate) use crate::redis_servers::{cluster, sentinel};
 use duely_testbed::Redis;
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 /// Makes a test of `async fn(Bed)` for each store.
 macro_rules! every_store {
     ($($test:tt)+) => {
-        crate::stores::every_catalog! { [] $($test)+ }
+        crate::stores::every_catalog! { [rabbitmq] $($test)+ }
     };
 }
 

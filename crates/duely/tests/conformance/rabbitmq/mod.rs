@@ -1,0 +1,96 @@
+//! What only a broker does, or cannot do.
+
+mod dead;
+mod faults;
+mod flow;
+mod refusals;
+mod stock;
+
+use crate::prelude::*;
+use crate::stores::Place;
+use duely_testbed::{Certificates, RabbitMq, free_port};
+use lapin::options::QueueDeclareOptions;
+use lapin::types::ShortString;
+use lapin::{BasicProperties, Channel, Confirmation, Connection, message::Delivery};
+use std::sync::LazyLock;
+
+/// The broker for all the tests that do it no harm.
+static SHARED: LazyLock<Shared> = LazyLock::new(|| {
+    let (certificates, tls_port) = (Certificates::make(), free_port());
+    let [cert, key] = ["cert.pem", "key.pem"].map(|file| certificates.path(file));
+    let broker = RabbitMq::start_with(&format!(
+        "listeners.ssl.1 = 127.0.0.1:{tls_port}\n\
+         ssl_options.certfile = {cert}\nssl_options.keyfile = {key}"
+    ));
+    Shared { broker, certificates, tls_port }
+});
+
+struct Shared {
+    broker: RabbitMq,
+    certificates: Certificates,
+    tls_port: u16,
+}
+
+pub(crate) fn place() -> Place {
+    Place::on(&SHARED.broker.url())
+}
+
+/// Makes a test of `async fn(Bed)` on the shared broker.
+macro_rules! on_broker {
+    ($($test:tt)+) => {
+        crate::stores::tests! { [rabbitmq] $($test)+ }
+    };
+}
+use on_broker;
+
+fn dead() -> Filter {
+    Filter::all().state(JobState::Dead)
+}
+
+/// An AMQP client that knows only the names in the manual.
+struct Stock {
+    channel: Channel,
+    namespace: String,
+}
+
+impl Stock {
+    async fn beside(bed: &Bed) -> anyhow::Result<Self> {
+        let server = bed.url.split('?').next().unwrap_or_default();
+        let channel =
+            Connection::connect(server, Default::default()).await?.create_channel().await?;
+        channel.confirm_select(Default::default()).await?;
+        Ok(Self { channel, namespace: bed.duely.namespace().into() })
+    }
+
+    fn name(&self, queue: &str) -> ShortString {
+        format!("duely/{}/{queue}", self.namespace).into()
+    }
+
+    async fn publish(&self, queue: &str, body: &str, properties: BasicProperties) {
+        let (key, options) = (self.name(queue), Default::default());
+        let publishing =
+            self.channel.basic_publish("".into(), key, options, body.as_bytes(), properties);
+        assert_eq!(publishing.await.unwrap().await.unwrap(), Confirmation::Ack(None));
+    }
+
+    /// Waits for a message, and acknowledges it.
+    async fn get(&self, queue: &str) -> Delivery {
+        loop {
+            let getting = self.channel.basic_get(self.name(queue), Default::default());
+            if let Some(message) = getting.await.unwrap() {
+                message.ack(Default::default()).await.unwrap();
+                return message.delivery;
+            }
+            tokio::time::sleep(ms(10)).await;
+        }
+    }
+
+    async fn look(&self, queue: &str) -> lapin::Queue {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        self.channel.queue_declare(self.name(queue), passive, Default::default()).await.unwrap()
+    }
+
+    async fn delete(&self, queue: &str) {
+        self.channel.queue_delete(self.name(queue), Default::default()).await.unwrap();
+    }
+}

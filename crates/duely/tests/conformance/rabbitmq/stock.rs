@@ -1,0 +1,119 @@
+//! Clients that are not Duely publish to its queues and consume from them.
+
+use super::*;
+use lapin::types::{AMQPValue, FieldTable};
+
+fn headers<const N: usize>(entries: [(&str, AMQPValue); N]) -> BasicProperties {
+    let mut table = FieldTable::default();
+    entries.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
+    BasicProperties::default().with_headers(table)
+}
+
+fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
+}
+
+#[apply(on_broker)]
+async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(bed: Bed) {
+    let stock = Stock::beside(&bed).await?;
+    bed.queue.declare(Settings::new().delay(ms(300))).await?;
+    let before = SystemTime::now();
+    bed.queue.send("你好").id("order-7").header("trace", "t1").await?;
+    let Delivery { data, properties, .. } = stock.get("jobs").await;
+    assert!(before.elapsed()? >= ms(299));
+    assert_eq!(data, "你好".as_bytes());
+    assert_eq!(properties.message_id(), &Some("order-7".into()));
+    assert_eq!(properties.correlation_id(), &Some("order-7".into()));
+    assert_eq!(properties.delivery_mode(), &Some(2));
+    assert_eq!(properties.headers().as_ref().unwrap().inner()["trace"], text("t1"));
+}
+
+#[apply(on_broker)]
+async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(bed: Bed) {
+    let (mut probe, stock) = (bed.listen(|it| it.backoff("1ms")).await, Stock::beside(&bed).await?);
+    stock.publish("jobs", "bare", BasicProperties::default()).await;
+    let first = probe.next().await;
+    let id = first.id().to_owned();
+    assert_eq!((first.payload().as_str(), first.attempt(), first.headers().len()), ("bare", 1, 0));
+    first.fail();
+    let second = probe.next().await;
+    assert_eq!((second.id(), second.attempt()), (id.as_str(), 2));
+}
+
+#[apply(on_broker)]
+async fn a_stock_publisher_delays_by_the_delay_queue_or_by_a_header(bed: Bed) {
+    let (mut probe, stock) = (bed.listen(|it| it.delay(ms(300))).await, Stock::beside(&bed).await?);
+    let before = SystemTime::now();
+    stock.publish("jobs/delay/300", "fixed", BasicProperties::default()).await;
+    assert!(probe.next().await.began >= before + ms(299));
+
+    let due = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64 + 900;
+    stock.publish("jobs", "dated", headers([("duely-due", text(&due.to_string()))])).await;
+    assert!(probe.next().await.began >= SystemTime::UNIX_EPOCH + ms(due));
+}
+
+#[apply(on_broker)]
+async fn odd_properties_do_no_harm_through_a_delayed_retry(bed: Bed) {
+    let mut probe = bed.listen(|it| it.attempts(2).backoff("700ms")).await;
+    let stock = Stock::beside(&bed).await?;
+    let odd = headers([
+        ("count", AMQPValue::ShortInt(-7)),
+        ("list", AMQPValue::FieldArray(vec![AMQPValue::Boolean(true), AMQPValue::Void].into())),
+        ("bytes", AMQPValue::LongString(vec![b'a', 0xff].into())),
+        ("CC", AMQPValue::FieldArray(vec![text("nowhere")].into())),
+        ("duely-due", text("soon")),
+        ("duely-attempts", AMQPValue::LongLongInt(-1)),
+        ("duely-errors", AMQPValue::Double(f64::MAX)),
+        ("x-delivery-count", AMQPValue::LongInt(99)),
+    ]);
+    let odd =
+        odd.with_correlation_id("c-1".into()).with_message_id("".into()).with_timestamp(u64::MAX);
+    let odd = odd.with_expiration("600000".into()).with_content_type("text/plain".into());
+    stock.publish("jobs", "odd", odd).await;
+    for attempt in 1..=2 {
+        let run = probe.next().await;
+        assert_eq!((run.id(), run.attempt()), ("c-1", attempt));
+        let expected =
+            serde_json::json!({"bytes": "a\u{fffd}", "count": "-7", "list": "[true,null]"});
+        assert_eq!(serde_json::to_value(run.headers())?, expected);
+        run.fail();
+    }
+    bed.until("the job is dead", |counts| counts.dead == 1).await;
+    let properties = stock.get("jobs/dead").await.properties;
+    assert_eq!(
+        (properties.content_type(), properties.expiration()),
+        (&Some("text/plain".into()), &None)
+    );
+}
+
+#[apply(on_broker)]
+async fn a_message_in_a_newer_format_is_dead_with_the_reason(bed: Bed) {
+    let (probe, stock) = (bed.listen(|it| it).await, Stock::beside(&bed).await?);
+    stock.publish("jobs", "future", headers([("duely-format", AMQPValue::LongInt(2))])).await;
+    bed.until("the job is dead", |counts| counts.dead == 1).await;
+    let page = bed.queue.list(&dead(), None, 1).await?;
+    assert!(page.jobs[0].last_error().is_some_and(|error| error.contains("upgrade Duely")));
+    probe.stop().await;
+}
+
+#[apply(on_broker)]
+async fn names_ids_and_headers_at_their_limits_fit_amqp(bed: Bed) {
+    let (namespace, queue, id) = ("n".repeat(100), "q".repeat(100), "i".repeat(256));
+    let bed = Bed::open(&bed.url.replace(bed.duely.namespace(), &namespace)).await;
+    let decade = |it: Listener| it.delay(secs(3650 * 86_400)).topic("t".repeat(100));
+    let mut probe = Probe::start(bed.duely.worker(), &queue, decade).await;
+    let (queue, names) = (bed.duely.queue::<String>(&queue), ["CC", "x-death", &id, "a\0b"]);
+    queue.send("in a decade").await?;
+    queue.send("in a millennium").after(secs(1000 * 365 * 86_400)).await?;
+    names
+        .iter()
+        .fold(queue.send("now").after(ms(400)).id(&id), |job, name| job.header(*name, "v"))
+        .await?;
+
+    let run = probe.next().await;
+    assert_eq!((run.id(), run.headers().len()), (id.as_str(), names.len()));
+    assert!(names.iter().all(|name| run.header(name) == Some("v")));
+    run.end(give_up("no"));
+    eventually("it is dead", async || queue.list(&dead(), None, 1).await.unwrap().jobs.len() == 1)
+        .await;
+}
