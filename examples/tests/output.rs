@@ -1,15 +1,23 @@
 //! Runs the examples as a reader would, and checks what they print.
 
-use duely_testbed::{Cluster, Redis};
-use std::process::Command;
+use duely_testbed::{Cluster, Process, RabbitMq, Redis};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
-/// The lines that an example prints, on the default store or the given one.
-fn run(example: &str, store: Option<&str>) -> Vec<String> {
+/// Runs an example on the default store or the given one.
+fn command(example: &str, store: Option<&str>) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).env_remove("DUELY_STORE");
     // With the features of the test command, so that nothing is built a second time.
     cargo.args(["run", "--quiet", "--all-features", "--example", example]);
-    let output = cargo.envs(store.map(|url| ("DUELY_STORE", url))).output().expect("cargo runs");
+    cargo.envs(store.map(|url| ("DUELY_STORE", url)));
+    cargo
+}
+
+/// The lines that an example prints.
+fn run(example: &str, store: Option<&str>) -> Vec<String> {
+    let output = command(example, store).output().expect("cargo runs");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).lines().map(String::from).collect()
 }
@@ -94,4 +102,24 @@ fn robot_alerts_ends_by_itself_and_loses_no_alert() {
     let lines = run("robot_alerts", None);
     let posted = lines.iter().filter(|line| line.starts_with("robot ")).count();
     assert_eq!(lines.last(), Some(&format!("{} alerts still wait", 56 - posted)));
+}
+
+#[test]
+fn rabbitmq_delay_hands_posted_text_to_its_listener_five_seconds_later() {
+    let broker = RabbitMq::start();
+    let mut example = command("rabbitmq_delay", Some(&broker.url()));
+    let mut example = Process::spawn(example.env("LISTEN", "127.0.0.1:0").stdout(Stdio::piped()));
+    let mut lines = BufReader::new(example.child().stdout.take().unwrap()).lines();
+    let url = lines.next().unwrap().unwrap().replace("POST to ", "");
+
+    let before = Instant::now();
+    let curl = Command::new("curl").args(["-fsS", "--noproxy", "*", "-d", "你好", &url]).output();
+    let id = String::from_utf8(curl.expect("curl runs").stdout).unwrap();
+    assert!(!id.is_empty());
+    let line = lines.next().unwrap().unwrap();
+    assert!(line.starts_with(&format!("received \"你好\" as {id} after ")), "{line}");
+    assert!(before.elapsed() >= Duration::from_secs(5));
+
+    example.signal("TERM");
+    assert!(example.wait(Duration::from_secs(120)).success());
 }
