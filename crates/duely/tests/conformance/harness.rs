@@ -25,6 +25,16 @@ async fn advancing_plays_out_retries_and_schedules() -> anyhow::Result<()> {
 }
 
 #[tokio::test]
+async fn a_thousand_attempts_wait_no_longer_than_the_backoffs_cap() -> anyhow::Result<()> {
+    let failing = Listener::new("jobs", async |_: Job<u32>| Err("no")).attempts(1000);
+    let (mut test, queue) = running([failing]).await?;
+    queue.send(1).await?;
+    assert_eq!(test.advance(secs(3600) * 1000).await?, 1000);
+    assert_eq!(queue.stats().await?.dead, 1);
+    Ok(())
+}
+
+#[tokio::test]
 async fn jobs_that_handlers_send_run_in_the_same_round() -> anyhow::Result<()> {
     let pass = |from, to: &'static str| {
         Listener::new(from, move |job: Job<u32>| async move {

@@ -17,6 +17,7 @@ mod harness;
 mod probe;
 mod rabbitmq;
 mod redis_servers;
+mod signals;
 mod spans;
 mod sqlite;
 mod stores;

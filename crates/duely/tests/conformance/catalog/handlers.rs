@@ -76,7 +76,7 @@ fn stubborn() -> (Listener, mpsc::UnboundedReceiver<()>, Arc<Barrier>) {
         to_test.send(()).ok();
         its_barrier.wait();
     });
-    (listener.lease(secs(1)), told, barrier)
+    (listener.lease(secs(2)), told, barrier)
 }
 
 #[apply(every_catalog)]
@@ -86,7 +86,7 @@ async fn a_plain_function_past_its_timeout_keeps_its_lease_and_its_lane(bed: Bed
     bed.send_to("k", "slow next").await;
     told.recv().await;
     told.recv().await;
-    assert!(bed.queue.claim(1, ms(1200)).await?.is_empty());
+    assert!(bed.queue.claim(1, ms(2100)).await?.is_empty());
 
     barrier.wait();
     assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.id, "next");
@@ -101,7 +101,7 @@ async fn a_plain_function_keeps_its_lease_after_its_worker_has_returned(bed: Bed
     told.recv().await;
     worker.stop().await;
     told.recv().await;
-    assert!(bed.queue.claim(1, ms(100)).await?.is_empty());
+    assert!(bed.queue.claim(1, secs(1)).await?.is_empty());
 
     barrier.wait();
     assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.errors, []);

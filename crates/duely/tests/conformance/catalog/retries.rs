@@ -19,9 +19,10 @@ async fn a_backoff_list_is_exact_and_the_dead_job_keeps_its_story(bed: Clocked) 
 
 #[apply(every_catalog)]
 async fn the_default_backoff_doubles_and_stays_at_its_cap(bed: Clocked) {
-    bed.set("attempts=2000").await;
+    bed.set("attempts=100").await;
     bed.queue.send("a").id("a").await?;
-    for attempt in 0..1000 {
+    // Past where 64 bits would overflow.
+    for attempt in 0..70 {
         bed.fail("a").await;
         let (job, full) = (bed.job("a").await, secs(3600).min(secs(1 << attempt.min(20))));
         let wait = job.due.duration_since(bed.clock.now())?;

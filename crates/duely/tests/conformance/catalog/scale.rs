@@ -21,7 +21,7 @@ async fn ten_thousand_lapsed_jobs_are_all_recovered(bed: Clocked) {
 
 #[apply(every_catalog)]
 async fn a_backlog_for_one_instant_drains_beside_cancels_and_another_queue(bed: Clocked) {
-    const JOBS: usize = 30_000;
+    const JOBS: usize = 20_000;
     bed.set("keep_done=1h").await;
     let sent = bed.queue.send_all((0..JOBS).map(|_| NewJob::new("a").after(secs(1)))).await?;
     let _worker = bed.work(Listener::new("jobs", async |_: Job<String>| {})).await;

@@ -40,12 +40,14 @@ async fn workers_share_a_queue_and_each_job_runs_once(bed: Bed) {
 
 #[apply(every_store)]
 async fn a_delay_and_a_handler_longer_than_the_lease_make_one_run(bed: Bed) {
-    let mut probe = bed.listen(|it| it.lease(secs(1))).await;
-    bed.queue.send("a").after(ms(1100)).await?;
-    let run = probe.next().await;
-    tokio::time::sleep(ms(1300)).await;
-    assert_eq!((run.attempt(), run.is_cancelled()), (1, false));
-    drop(run);
+    let mut probe = bed.listen(|it| it.lease(secs(2))).await;
+    bed.send("slow").await;
+    let slow = probe.next().await;
+    bed.queue.send("delayed").after(ms(2200)).await?;
+    let delayed = probe.next().await;
+    assert_eq!((delayed.payload().as_str(), delayed.attempt()), ("delayed", 1));
+    assert!(!slow.is_cancelled());
+    drop((slow, delayed));
     probe.stop().await;
 }
 
@@ -85,5 +87,15 @@ async fn a_mistake_stops_the_worker_at_start_up_and_is_named(bed: Bed) {
         (with(on("jobs")).on_start(async |_| Err("no database")), &["on_start", "no database"]),
     ] {
         refused(worker.run_until(pending::<()>()).await, ErrorKind::Invalid, words);
+    }
+}
+
+#[apply(every_store)]
+async fn a_send_from_another_process_wakes_an_idle_worker(bed: Bed) {
+    let (producer, mut probe) = (bed.elsewhere().await, bed.listen(|it| it).await);
+    // Found by the slow poll alone, these would take longer than a test may.
+    for _ in 0..70 {
+        producer.queue.send("a").after(ms(2)).await?;
+        assert_eq!(probe.finish(1).await, "a");
     }
 }
