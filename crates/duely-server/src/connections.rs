@@ -1,19 +1,23 @@
 //! Accepting connections, within limits that `axum::serve` does not offer.
 
 use crate::{Server, stopped};
+use axum::Router;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::io;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 
 /// How long requests have to finish at shutdown.
 pub(crate) const GRACE: Duration = Duration::from_secs(10);
 /// The time to a request's last header, from the connection's start or its last answer.
 const HEADER_TIME: Duration = Duration::from_secs(30);
+const LINGER: Duration = Duration::from_secs(5);
 const MAX_HEAD: usize = 64 * 1024;
 
 pub(crate) async fn accept(server: &Server, mut listener: TcpListener) {
@@ -23,24 +27,35 @@ pub(crate) async fn accept(server: &Server, mut listener: TcpListener) {
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_header_size(MAX_HEAD);
     // Callers past the limit wait in the kernel's backlog.
     while let Ok(place) = room.clone().acquire_owned().await {
-        let (stream, _) = Listener::accept(&mut listener).await;
+        let (mut stream, _) = Listener::accept(&mut listener).await;
         stream.set_nodelay(true).ok();
-        let connection = http.serve_connection(TokioIo::new(stream), service.clone());
-        let mut stopping = server.stopping.subscribe();
+        let (http, service, stopping) =
+            (http.clone(), service.clone(), server.stopping.subscribe());
         tokio::spawn(async move {
-            let mut connection = std::pin::pin!(connection);
-            let ending = tokio::select! {
-                biased;
-                ending = &mut connection => ending,
-                () = stopped(&mut stopping) => {
-                    connection.as_mut().graceful_shutdown();
-                    connection.await
-                }
-            };
-            if let Err(error) = ending {
-                tracing::debug!(%error, "a connection broke off");
+            match converse(http.serve_connection(TokioIo::new(&mut stream), service), stopping)
+                .await
+            {
+                // Closing with a refused body unread would reset the connection, and a client that
+                // is still writing would never see the refusal.
+                Ok(()) => drop(timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await),
+                Err(error) => tracing::debug!(%error, "a connection broke off"),
             }
             drop(place);
         });
+    }
+}
+
+async fn converse(
+    connection: http1::Connection<TokioIo<&mut TcpStream>, TowerToHyperService<Router>>,
+    mut stopping: watch::Receiver<bool>,
+) -> hyper::Result<()> {
+    let mut connection = std::pin::pin!(connection);
+    tokio::select! {
+        biased;
+        ending = &mut connection => ending,
+        () = stopped(&mut stopping) => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
     }
 }

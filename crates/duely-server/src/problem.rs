@@ -73,6 +73,14 @@ impl Problem {
     }
 }
 
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Problem {}
+
 impl From<duely::Error> for Problem {
     fn from(error: duely::Error) -> Self {
         let problem = match error.kind() {

@@ -174,3 +174,20 @@ pub(crate) struct Schedule {
     /// The next tick.
     next: Time,
 }
+
+#[derive(ToSchema)]
+pub(crate) struct Imported {
+    created: u64,
+    kept: u64,
+    replaced: u64,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct Finding {
+    /// `ok`, `warning` or `problem`.
+    level: String,
+    subject: String,
+    found: String,
+    /// What to do, unless all is well.
+    advice: Option<String>,
+}

@@ -14,7 +14,7 @@ pub(crate) const MAX_COUNT: usize = 1000;
 
 /// A duration such as `500ms`, `90s`, `1h30m` or `2d`.
 #[derive(Clone, Copy, Default, ToSchema)]
-#[schema(as = Duration, value_type = String, examples("30s"))]
+#[schema(as = Duration, value_type = String, examples("1s"))]
 pub(crate) struct Length(pub Duration);
 
 impl<'de> Deserialize<'de> for Length {
@@ -51,25 +51,26 @@ pub(crate) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>,
 pub(crate) fn when(
     after: Option<Length>,
     at: Option<&str>,
-    zone: Option<&str>,
+    tz: Option<&str>,
 ) -> Result<Option<When>, Problem> {
-    let zone = zone.map(|zone| match zone.strip_prefix(' ') {
-        Some(offset) => duely_syntax::parse_zone(&format!("+{offset}")),
-        None => duely_syntax::parse_zone(zone),
-    });
-    match (after, at, zone.transpose()?) {
-        (Some(_), Some(_), _) => Err(Problem::invalid("give `in` or `at`, not both")),
-        (after, None, _) => Ok(after.map(|after| after.0.into())),
-        (None, Some(at), zone) => {
+    match (after, at) {
+        (Some(_), Some(_)) => Err(Problem::invalid("give `in` or `at`, not both")),
+        (after, None) => Ok(after.map(|after| after.0.into())),
+        (None, Some(at)) => {
             // In a query the `+` of an offset arrives as a space, unless it was encoded.
             let at = match at.trim().rsplit_once(' ') {
                 Some((time, offset)) if time.contains(':') => &format!("{time}+{offset}"),
                 _ => at,
             };
-            let zone = zone.unwrap_or_else(TimeZone::system);
-            Ok(Some(duely_syntax::parse_time(at, &zone)?.into()))
+            Ok(Some(duely_syntax::parse_time(at, &zone(tz)?)?.into()))
         }
     }
+}
+
+pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone, Problem> {
+    // As in a time, a space was a `+`.
+    let named = name.map(|name| duely_syntax::parse_zone(&name.trim_end().replace(' ', "+")));
+    Ok(named.transpose()?.unwrap_or_else(TimeZone::system))
 }
 
 /// RFC 3339 with milliseconds, as the library writes times.

@@ -8,6 +8,7 @@ mod schedules;
 mod send;
 mod status;
 mod topics;
+mod transfer;
 mod work;
 
 pub(crate) use queues::Summary;
@@ -30,6 +31,8 @@ pub(crate) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(bulk::cancel_all))
         .routes(routes!(bulk::reschedule_all))
         .routes(routes!(bulk::purge))
+        .routes(routes!(transfer::import))
+        .routes(routes!(transfer::export))
         .routes(routes!(work::claim))
         .routes(routes!(work::settle))
         .routes(routes!(queues::list_queues))
@@ -44,6 +47,7 @@ pub(crate) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(schedules::put_schedule, schedules::remove_schedule))
         .routes(routes!(overview::overview))
         .routes(routes!(status::me))
+        .routes(routes!(status::doctor))
 }
 
 pub(crate) fn probes() -> OpenApiRouter<App> {

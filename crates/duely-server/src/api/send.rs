@@ -7,7 +7,7 @@ use crate::{Addressing, App, Server, shapes, stopped};
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use duely::{Bytes, Outcome, Priority, Published, Sent};
+use duely::{Bytes, ErrorKind, Outcome, Priority, Published, Sent};
 use serde::Deserialize;
 use std::time::Duration;
 use utoipa::IntoParams;
@@ -132,7 +132,14 @@ pub(super) async fn publish(
         return Err(Problem::invalid("`url` is for one queue, and a topic would copy it to all"));
     }
     if caller.queues.is_some() || !app.gates.is_empty() {
-        for (_, queue) in app.duely.bindings().await?.iter().filter(|(name, _)| name == topic) {
+        let bindings = match app.duely.bindings().await {
+            // A broker cannot list them, and each gate's listener checks again.
+            Err(error) if error.kind() == ErrorKind::Unsupported && caller.queues.is_none() => {
+                Vec::new()
+            }
+            bindings => bindings?,
+        };
+        for (_, queue) in bindings.iter().filter(|(name, _)| name == topic) {
             if !caller.reaches(queue) {
                 let detail = format!("topic `{topic}` has a queue that the token may not send to");
                 return Err(Problem::forbidden(detail));

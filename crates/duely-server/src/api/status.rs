@@ -2,12 +2,14 @@
 
 use super::Answer;
 use super::queues::{ask_each, summary};
+use crate::extract::{As, READ};
 use crate::problem::Problem;
-use crate::{App, Role, prometheus};
+use crate::{App, Role, prometheus, shapes};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
+use duely::{ErrorKind, Finding};
 use serde::Serialize;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -45,6 +47,22 @@ pub(super) async fn me(State(app): State<App>, headers: HeaderMap) -> Answer<Me>
     }))
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct Findings {
+    #[schema(value_type = Vec<shapes::Finding>)]
+    findings: Vec<Finding>,
+}
+
+/// Check the store, and look for queues that nobody reads
+#[utoipa::path(
+    get, path = "/v1/doctor", tag = "server", security(("token" = ["read"])),
+    responses((status = 200, description = "What was found, good or bad.", body = Findings)),
+)]
+pub(super) async fn doctor(As(caller, _): As<READ>, State(app): State<App>) -> Answer<Findings> {
+    caller.require_every_queue()?;
+    Ok(Json(Findings { findings: app.duely.doctor().await? }))
+}
+
 /// Say that the process is alive
 #[utoipa::path(
     get, path = "/healthz", tag = "server",
@@ -64,10 +82,14 @@ pub(super) async fn readiness(State(app): State<App>) -> Result<&'static str, Pr
         return Err(Problem::unavailable("the server is stopping"));
     }
     // The cause stays out of the answer, which needs no token.
-    match timeout(PATIENCE, app.duely.queue::<()>("readyz").stats()).await {
-        Ok(Ok(_)) => Ok("ok\n"),
-        _ => Err(Problem::unavailable("the store does not answer")),
-    }
+    store_answers(&app)
+        .await
+        .then_some("ok\n")
+        .ok_or_else(|| Problem::unavailable("the store does not answer"))
+}
+
+async fn store_answers(app: &App) -> bool {
+    matches!(timeout(PATIENCE, app.duely.queue::<()>("readyz").stats()).await, Ok(Ok(_)))
 }
 
 /// Get metrics for Prometheus
@@ -81,7 +103,14 @@ pub(super) async fn metrics(
 ) -> Result<impl IntoResponse, Problem> {
     let caller = app.auth.caller(&headers)?;
     caller.require(Role::Read)?;
-    let queues = timeout(PATIENCE, ask_each(&app, caller, summary)).await.ok().and_then(Result::ok);
+    let queues = match timeout(PATIENCE, ask_each(&app, caller, summary)).await {
+        Ok(Ok(queues)) => Some(queues),
+        // A broker cannot list its queues.
+        Ok(Err(error)) if error.kind() == ErrorKind::Unsupported => {
+            store_answers(&app).await.then(Vec::new)
+        }
+        _ => None,
+    };
     let mut text = prometheus::render_store(queues.as_deref());
     text.extend(app.metrics.as_ref().map(|metrics| metrics.render(caller)));
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))

@@ -30,7 +30,24 @@ pub(super) struct Poll {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Claims {
     #[schema(value_type = Vec<shapes::Claimed>)]
+    #[serde(serialize_with = "whole")]
     jobs: Vec<Claimed>,
+}
+
+/// A worker needs the secret headers that a listing masks.
+fn whole<S: serde::Serializer>(jobs: &[Claimed], to: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Whole<'a, J> {
+        #[serde(flatten)]
+        job: J,
+        token: &'a str,
+        lease_until: String,
+    }
+    to.collect_seq(jobs.iter().map(|claimed| Whole {
+        job: claimed.job.with_secrets(),
+        token: &claimed.token,
+        lease_until: values::rfc3339(claimed.lease_until),
+    }))
 }
 
 /// Claim due jobs

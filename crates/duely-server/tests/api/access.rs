@@ -55,6 +55,8 @@ async fn a_limited_token_neither_sees_nor_reaches_other_queues() {
         let text = limited.get(path).await.text;
         assert!(text.contains("mine.too") && !text.contains("minefield"), "{text}");
     }
+    limited.get("/v1/doctor").await.refused(403, "limited");
+    assert!(admin.get("/v1/doctor").await.text.contains("minefield"));
     limited.get("/v1/schedules?queue=minefield").await.refused(403, "limited");
     limited.call("PUT", "/v1/topics/other/queues/mine", "").await.refused(403, "limited");
 

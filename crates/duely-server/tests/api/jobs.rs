@@ -9,6 +9,9 @@ crate::on_each_store!(
     a_listing_pages_through_every_job_once,
     a_filter_changes_only_the_jobs_that_match,
     a_full_queue_says_when_to_try_again,
+    an_export_is_imported_whole,
+    a_bad_row_is_named_and_those_before_it_are_counted,
+    a_secret_header_reaches_the_worker_and_no_listing,
 );
 
 async fn a_job_keeps_its_options_and_its_bytes(api: Api) {
@@ -122,4 +125,36 @@ async fn a_full_queue_says_when_to_try_again(api: Api) {
         api.call("DELETE", "/v1/queues/q/jobs/a", "")
     );
     waited.is(201);
+}
+
+async fn an_export_is_imported_whole(api: Api) {
+    let row = |id| json!({"id": id, "in": "1h", "payload": [id], "headers": {"secret-x": "y"}});
+    let rows: String = (0..2500).map(|id| format!("{}\r\n", row(id))).collect();
+    let imported = api.post("/v1/queues/q/import", format!("\u{feff}{rows}\n")).await.is(200);
+    assert_eq!(imported, json!({"created": 2500, "kept": 0, "replaced": 0}));
+
+    let export = api.get("/v1/queues/q/export").await.text;
+    assert_eq!(export.lines().filter(|line| line.contains(r#"{"secret-x":"y"}"#)).count(), 2500);
+    api.post("/v1/queues/copy/import", export.clone()).await.is(200);
+    let copy = api.get("/v1/queues/copy/export").await.text;
+    assert!(copy.replace(r#""queue":"copy""#, r#""queue":"q""#) == export);
+}
+
+async fn a_bad_row_is_named_and_those_before_it_are_counted(api: Api) {
+    let rows = "{\"payload\": 1}\n{\"payload\": 2, \"kee\": \"k\"}\n{\"payload\": 3}";
+    let reply = api.post("/v1/queues/q/import", rows).await;
+    assert_eq!(
+        reply.refused(400, "line 2: unknown field \"kee\"; did you mean `key`")["stored"],
+        1
+    );
+    assert_eq!(api.get("/v1/queues/q").await.is(200)["ready"], 1);
+}
+
+async fn a_secret_header_reaches_the_worker_and_no_listing(api: Api) {
+    api.post("/v1/queues/q/jobs?id=a&header=secret-token=hunter2", "").await.is(201);
+    for path in ["/v1/queues/q/jobs", "/v1/queues/q/jobs/a"] {
+        assert!(api.get(path).await.text.contains(r#""secret-token":"***""#));
+    }
+    let claimed = api.post("/v1/queues/q/claim", "").await.is(200);
+    assert_eq!(claimed["jobs"][0]["headers"], json!({"secret-token": "hunter2"}));
 }
