@@ -13,6 +13,7 @@ mod queue;
 mod recv;
 mod schedule;
 mod send;
+mod serve;
 mod stats;
 mod stop;
 mod table;
@@ -63,6 +64,7 @@ enum Command {
     Topic(topic::Command),
     /// Check the store, and find queues that nobody reads; exits 1 on a problem
     Doctor,
+    Serve(serve::Args),
     Completions(completions::Args),
     /// Watch a few jobs fire on time, on a temporary store
     Demo,
@@ -71,7 +73,7 @@ enum Command {
 #[tokio::main]
 async fn main() {
     let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| exit::refuse(&error));
-    output::start_log();
+    output::start_log(global.json && matches!(command, Command::Serve(_)));
     exit::with(run(command, global).await)
 }
 
@@ -95,6 +97,7 @@ async fn run(command: Command, global: Global) -> Result<()> {
         Command::Schedule(command) => command.run(&global).await,
         Command::Topic(command) => command.run(&global).await,
         Command::Doctor => doctor::run(&global).await,
+        Command::Serve(args) => args.run(&global).await,
         Command::Completions(args) => args.run(),
         Command::Demo => demo::run(&global).await,
     }

@@ -20,6 +20,19 @@ impl Stop {
 
     /// Runs `worker` until a signal, a fault or `deadline`, and then shuts it down cleanly.
     pub(crate) async fn run(&self, worker: Worker, deadline: impl Future) -> Result<()> {
+        let stop = async {
+            tokio::select! { () = self.asked() => {}, _ = deadline => {} }
+        };
+        self.watch(async { Ok(worker.run_until(stop).await?) }).await
+    }
+
+    /// Completes, for one caller, at the first signal or fault.
+    pub(crate) async fn asked(&self) {
+        self.0.0.notified().await;
+    }
+
+    /// Listens for signals while `work` runs, which should end once it is [`asked`](Self::asked).
+    pub(crate) async fn watch(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let (bell, fault) = &*self.0;
         let mut signals = Signals::new().context("cannot listen for signals")?;
         let insisted = async {
@@ -31,11 +44,8 @@ impl Stop {
             // SIGTERM often comes twice: `timeout` sends it to its child and then to its group.
             while signals.next().await != Signal::Interrupt {}
         };
-        let stop = async {
-            tokio::select! { () = bell.notified() => {}, _ = deadline => {} }
-        };
         tokio::select! {
-            ended = worker.run_until(stop) => ended?,
+            ended = work => ended?,
             () = insisted => bail!("interrupted; unfinished jobs run again when their leases lapse"),
         }
         fault.lock().take().map_or(Ok(()), Err)

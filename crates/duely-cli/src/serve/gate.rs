@@ -1,0 +1,19 @@
+//! Refuses at send what a queue's delivery could never deliver.
+
+use duely_deliver::Delivery;
+use duely_server::{Addressing, Gate};
+
+/// Where a job carries its own URL. A sender, or an export, may name it directly.
+const URL_HEADER: &str = "secret-url";
+
+pub(super) struct Destinations(pub Delivery);
+
+impl Gate for Destinations {
+    fn admit(&self, job: &mut Addressing) -> Result<(), String> {
+        let url = job.url.as_ref().or(job.headers.get(URL_HEADER)).map(String::as_str);
+        let route = self.0.route(job.key.as_deref(), url).map_err(|error| error.to_string())?;
+        job.key = route.key;
+        job.headers.extend(route.headers);
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+use crate::rig::{Hook, Served, Site, answer};
+use duely_testbed::{Redis, eventually};
+use serde_json::json;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_unknown_key_or_a_url_outside_allow_is_refused_on_every_way_in() {
+    let hook = Hook::start().await;
+    let url = &hook.url;
+    let site = Site::with_config(format!(
+        "[queues.q.deliver]
+        kind = 'webhook'
+        allow = ['{url}/open']
+        to.ops.url = '{url}/ops'
+        to.dev.url = '{url}/dev'"
+    ));
+    let server = site.start(&[]);
+    answer(server.request("PUT", "/v1/topics/t/queues/q")).await;
+    let row = |mut row: serde_json::Value| {
+        row["payload"] = json!([3]);
+        format!("\u{feff}{row}\r\n")
+    };
+    let (closed, outside, unknown) = (format!("{url}/closed"), "outside", "unknown key");
+    for (path, body, cause) in [
+        (format!("queues/q/jobs?url={closed}"), String::new(), outside),
+        (format!("queues/q/jobs?url={url}/open/../closed"), String::new(), outside),
+        (format!("queues/q/jobs?header=secret-url={closed}"), String::new(), outside),
+        (format!("topics/t/jobs?header=secret-url={closed}"), String::new(), outside),
+        (format!("topics/t/jobs?url={url}/open"), String::new(), "for one queue"),
+        ("queues/q/import".into(), row(json!({"url": closed})), outside),
+        ("queues/q/import".into(), row(json!({"headers": {"secret-url": closed}})), outside),
+        ("queues/q/import".into(), format!("\n{}", row(json!({"key": 7}))), "line 2"),
+        ("queues/q/jobs?key=opz".into(), String::new(), unknown),
+        ("topics/t/jobs?key=opz".into(), String::new(), unknown),
+    ] {
+        let (status, text) = server.post(&format!("/v1/{path}"), body).await;
+        assert!(status == 400 && text.contains(cause), "{path}: {text}");
+    }
+    let schedule = server.request("PUT", "/v1/schedules/q/s").body(r#"{"every":"1s","key":"opz"}"#);
+    assert!(answer(schedule).await.1.contains(unknown));
+    assert_eq!(server.get("/v1/queues/q/jobs").await["jobs"], json!([]));
+
+    server.post("/v1/queues/q/jobs?key=ops", "1").await;
+    server.post(&format!("/v1/queues/q/jobs?url={url}/open/a"), "2").await;
+    server.post("/v1/queues/q/import", row(json!({"url": format!("{url}/open/b")}))).await;
+    server.post("/v1/topics/t/jobs?key=dev", "4").await;
+    eventually("all four arrive", async || hook.posts().len() == 4).await;
+    assert_eq!(hook.posts(), ["/dev 4", "/open/a 2", "/open/b [3]", "/ops 1"]);
+}
+
+async fn unfinished(server: &Served) -> u64 {
+    let counts = server.get("/v1/queues/q").await;
+    ["scheduled", "ready", "running"].map(|state| counts[state].as_u64().unwrap()).iter().sum()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_servers_on_one_redis_deliver_each_job_once_though_one_restarts() {
+    let (redis, hook) = (Redis::start(), Hook::start().await);
+    let site = Site::with_config(format!(
+        "store = '{}'\n[queues.q.deliver]\nkind = 'webhook'\nurl = '{}/'\nconcurrency = 4",
+        redis.url(),
+        hook.url
+    ));
+    let (mut first, second) = (site.start(&[]), site.start(&[]));
+    let rows: String = (100..400).map(|n| format!("{{\"payload\": {n}}}\n")).collect();
+    assert_eq!(first.post("/v1/queues/q/import", rows).await.0, 200);
+    eventually("delivery is under way", async || hook.posts().len() >= 30).await;
+    first.stop();
+    let first = site.start(&[]);
+    eventually("all are settled", async || unfinished(&first).await == 0).await;
+
+    assert_eq!(hook.posts(), (100..400).map(|n| format!("/ {n}")).collect::<Vec<_>>());
+    let metrics = second.get("/metrics").await;
+    assert!(metrics.as_str().unwrap().contains(r#"duely_lateness_seconds_bucket{queue="q",le="#));
+}

@@ -1,0 +1,61 @@
+use crate::rig::{PATIENCE, Site, answer};
+use duely_testbed::{Redis, eventually};
+use serde_json::{Value, json};
+use std::time::Duration;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sigterm_answers_the_long_polls_and_keeps_the_jobs() {
+    let site = Site::new();
+    let mut server = site.start(&[]);
+    server.post("/v1/queues/q/jobs?id=a&in=1h", "later").await;
+    let poll = tokio::spawn(answer(server.request("POST", "/v1/queues/q/claim?wait=60s")));
+    let polled = async || server.get("/v1/queues/q/workers").await["workers"] != json!([]);
+    eventually("the poll begins", polled).await;
+
+    let log = server.stop();
+    assert_eq!(poll.await.unwrap(), (200, r#"{"jobs":[]}"#.into()));
+    assert!(log.contains("stopping") && !log.contains("WARN"), "{log}");
+    assert_eq!(site.start(&[]).get("/v1/queues/q/jobs/a").await["payload"], "later");
+}
+
+#[tokio::test]
+async fn two_servers_share_their_claims_and_make_one_job_a_tick() {
+    let redis = Redis::start();
+    let site = Site::new().variable("DUELY_STORE", &redis.url());
+    let (first, second) = (site.start(&[]), site.start(&[]));
+    for server in [&first, &second] {
+        answer(server.request("PUT", "/v1/schedules/q/s").body(r#"{"every": "100ms"}"#)).await;
+    }
+    eventually("it ticks", async || first.get("/v1/queues/q").await["ready"].as_u64() > Some(9))
+        .await;
+    let claimed = first.post("/v1/queues/q/claim?max=10", "").await.1;
+    let claimed: Value = serde_json::from_str(&claimed).unwrap();
+    let jobs = claimed["jobs"].as_array().unwrap();
+    assert!(jobs.is_sorted_by(|a, b| a["due"].as_str() < b["due"].as_str()), "{claimed}");
+
+    let done = json!([{"token": jobs[0]["token"], "outcome": "done"}]).to_string();
+    assert!(second.post("/v1/queues/q/settle", done).await.1.contains(r#""result":"ok""#));
+}
+
+#[tokio::test]
+async fn a_schedule_that_is_far_off_costs_the_store_few_calls() {
+    let redis = Redis::start();
+    let site = Site::new();
+    let server = site.start(&["--store", &redis.url()]);
+    answer(server.request("PUT", "/v1/schedules/q/s").body(r#"{"every": "1h"}"#)).await;
+    server.post("/v1/queues/q/jobs", "ready, and never claimed").await;
+    redis::cmd("CONFIG").arg("RESETSTAT").exec(&mut redis.connection()).unwrap();
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let info: redis::InfoDict = redis::cmd("INFO").query(&mut redis.connection()).unwrap();
+    assert!(info.get::<u32>("total_reads_processed").unwrap() < 50, "{info:?}");
+}
+
+#[test]
+fn a_part_that_cannot_start_ends_the_server_with_its_reason() {
+    let broker = duely_testbed::RabbitMq::start();
+    let relay = format!("[[relay]]\nurl = '{}'\nfrom = 'a'\nto = 'b'", broker.url());
+    let site = Site::with_config(relay);
+    let mut server = site.start(&["--store", &broker.url()]);
+    assert_eq!(server.process.wait(PATIENCE).code(), Some(1));
+    assert!(server.log().contains("a SQLite or Redis store"), "{}", server.log());
+}

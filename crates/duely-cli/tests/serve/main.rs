@@ -1,0 +1,8 @@
+//! `duely serve`, as a real process.
+
+mod access;
+mod config;
+mod delivery;
+mod lifetime;
+mod outsiders;
+mod rig;
