@@ -187,6 +187,29 @@ impl<T> Job<T> {
     pub fn done(&self) {
         self.held.end(Ending::Done);
     }
+
+    /// Puts this job of a batch back where it was, at no attempt: for a handler that can take only
+    /// some. The first of `fail`, `done` and `hand_back` stands.
+    ///
+    /// ```
+    /// # use duely::{Job, Listener, testing::Harness};
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mut test = Harness::new().await?;
+    /// let listener = Listener::batched("mail", 10, |jobs: Vec<Job<u32>>| async move {
+    ///     assert_eq!(jobs[0].attempt(), 1);
+    ///     jobs[1..].iter().for_each(Job::hand_back);
+    /// });
+    /// # let listener = listener.attempts(1);
+    /// # let mail = listener.queue::<u32>(test.duely());
+    /// # mail.send_all([1, 2, 3].map(duely::NewJob::new)).await?;
+    /// # test.start(test.duely().worker().listen(listener)).await?;
+    /// # assert!(test.run_due().await? > 3);
+    /// # assert_eq!(mail.list(&duely::Filter::all(), None, 9).await?.jobs, []);
+    /// # Ok(()) }
+    /// ```
+    pub fn hand_back(&self) {
+        self.held.end(Ending::Unstarted);
+    }
 }
 
 impl<T: std::fmt::Debug> std::fmt::Debug for Job<T> {
