@@ -9,3 +9,9 @@ mod listeners {}
 
 #[doc = include_str!("../../docs/limits.md")]
 mod limits {}
+
+#[doc = include_str!("../../docs/delivery.md")]
+mod delivery {}
+
+#[doc = include_str!("../../docs/relay.md")]
+mod relay {}

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 fn command(example: &str, store: Option<&str>) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).env_remove("DUELY_STORE");
+    cargo.env_remove("OPS_ROBOT_URL");
     // With the features of the test command, so that nothing is built a second time.
     cargo.args(["run", "--quiet", "--all-features", "--example", example]);
     cargo.envs(store.map(|url| ("DUELY_STORE", url)));

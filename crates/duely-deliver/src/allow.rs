@@ -46,7 +46,7 @@ impl Allowed {
         };
         url.origin() == self.0.origin()
             && path.starts_with(&prefix)
-            && (prefix.is_empty() || !url.path().starts_with("//"))
+            && url.path().split('/').skip(1).take(prefix.len()).all(|segment| !segment.is_empty())
             && !path.iter().any(climbs)
     }
 }

@@ -9,22 +9,26 @@
 //! | `DUELY_TEST_RABBITMQ` | RabbitMQ's `sbin` folder, instead of Debian's |
 
 mod cluster;
+mod endpoint;
 mod port;
 mod process;
 mod proxy;
 mod rabbitmq;
 mod redis_server;
+mod robot;
 mod sentinel;
 mod server;
 mod tls;
 mod wait;
 
 pub use cluster::Cluster;
+pub use endpoint::{Endpoint, Request, Response};
 pub use port::free_port;
 pub use process::Process;
 pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;
 pub use redis_server::Redis;
+pub use robot::{Post, Robot, Vendor};
 pub use sentinel::Sentinel;
 pub use tls::Certificates;
 pub use wait::{eventually, wait_until};

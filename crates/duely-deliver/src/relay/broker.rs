@@ -1,5 +1,6 @@
 //! Connecting to RabbitMQ, and publishing so that each message's fate is known.
 
+use super::OPENING;
 use super::message::Message;
 use crate::error::{Error, Result};
 use futures_util::future::join_all;
@@ -66,7 +67,8 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub(super) async fn open(broker: &Broker) -> lapin::Result<Self> {
-        Ok(Self { broker: broker.clone(), connection: broker.connect().await?, channel: None })
+        let connection = within(OPENING, broker.connect()).await?;
+        Ok(Self { broker: broker.clone(), connection, channel: None })
     }
 
     pub(super) async fn publish(&mut self, exchange: &str, messages: &[Message]) -> Vec<Fate> {
@@ -114,11 +116,7 @@ impl Publisher {
             let (key, properties) = (routing_key.clone(), properties.clone());
             channel.basic_publish(exchange.into(), key, options, body, properties).await?.await
         };
-        let mut confirms = Vec::new();
-        for message in messages {
-            confirms.push(publish(message));
-        }
-        let confirms = join_all(confirms).await;
+        let confirms = join_all(messages.iter().map(publish).collect::<Vec<_>>()).await;
         self.channel = Some(channel);
 
         let closed =
@@ -132,12 +130,14 @@ impl Publisher {
             });
             returned.extend(confirm.ok().and_then(|confirm| confirm.take_message()));
         }
-        // A return names no message, and lapin pins it on whichever confirm comes next. Routing
-        // depends on the key and the headers alone, so they tell which it was.
-        for (message, fate) in messages.iter().zip(&mut fates) {
-            if returned.iter().any(|back| message.is_routed_like(back)) {
-                let key = message.routing_key.as_str();
-                *fate = Fate::Refused(format!(
+        // A return names no message, and lapin pins it on whichever confirm comes next. Should the
+        // broker have changed its headers, all that it might be go again: a copy beats a loss.
+        for back in returned {
+            let similar = || (0..).zip(messages).filter(|(_, it)| it.has_key_and_body_of(&back));
+            let is_known = similar().any(|(_, it)| it.has_headers_of(&back));
+            let key = back.routing_key.as_str();
+            for (index, _) in similar().filter(|(_, it)| !is_known || it.has_headers_of(&back)) {
+                fates[index] = Fate::Refused(format!(
                     "exchange {exchange:?} routes it to no queue (routing key {key:?})"
                 ));
             }

@@ -1,8 +1,9 @@
 //! From the broker into the store. A message is acknowledged only once it is safe elsewhere.
 
-use super::broker::{Broker, Fate, Publisher, within};
+use super::broker::{Broker, Fate, MISMATCH, Publisher, code, within};
 use super::message::Message;
-use super::{BATCH, PAUSE};
+use super::{BATCH, Fault, OPENING, PAUSE};
+use crate::Error;
 use duely::{Bytes, ErrorKind, Queue};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
@@ -12,7 +13,7 @@ use lapin::{Acker, Channel, Connection, Consumer, ExchangeKind};
 use std::io;
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Intake {
+struct Intake {
     broker: Broker,
     queue: Queue<Bytes>,
     connection: Connection,
@@ -23,8 +24,29 @@ pub(super) struct Intake {
     publisher: Option<Publisher>,
 }
 
+/// Stores messages until `stopping` is cancelled or the connection fails.
+pub(super) async fn run(
+    broker: &Broker,
+    queue: &Queue<Bytes>,
+    stopping: &CancellationToken,
+) -> Result<(), Fault> {
+    let opening = within(OPENING, Intake::open(broker, queue.clone()));
+    let mut intake = match stopping.run_until_cancelled(opening).await {
+        None => return Ok(()),
+        Some(Err(error)) if code(&error) == Some(MISMATCH) => {
+            let advice = "`from` must be a new name, which Duely declares as a fanout";
+            return Err(Fault::Mistake(Error::new(error).context(advice)));
+        }
+        Some(intake) => intake?,
+    };
+    let result = intake.take_all(stopping).await;
+    // The reply shows that the broker has seen every acknowledgement.
+    within(5 * PAUSE, intake.connection.close(200, "".into())).await.ok();
+    Ok(result?)
+}
+
 impl Intake {
-    pub(super) async fn open(broker: &Broker, queue: Queue<Bytes>) -> lapin::Result<Self> {
+    async fn open(broker: &Broker, queue: Queue<Bytes>) -> lapin::Result<Self> {
         let (from, connection) = (queue.name(), broker.connect().await?);
         let (inbox, refused) = (format!("duely.relay.{from}"), format!("duely.refused.{from}"));
         let (channel, none) = (connection.create_channel().await?, FieldTable::default);
@@ -36,24 +58,16 @@ impl Intake {
         Ok(Self { broker, queue, connection, channel, consumer, refused, publisher: None })
     }
 
-    pub(super) async fn run(mut self, ending: &CancellationToken) -> lapin::Result<()> {
-        let result = self.take_all(ending).await;
-        ending.cancel();
-        // The reply shows that the broker has seen every acknowledgement.
-        within(5 * PAUSE, self.connection.close(200, "".into())).await.ok();
-        result
-    }
-
-    async fn take_all(&mut self, ending: &CancellationToken) -> lapin::Result<()> {
+    async fn take_all(&mut self, stopping: &CancellationToken) -> lapin::Result<()> {
         let mut batches = self.consumer.clone().ready_chunks(BATCH);
-        while let Some(batch) = ending.run_until_cancelled(batches.next()).await {
+        while let Some(batch) = stopping.run_until_cancelled(batches.next()).await {
             let batch = batch.ok_or_else(|| io::Error::other("the relay's queue was deleted"))?;
             let mut received = Vec::new();
             for delivery in batch {
                 let mut delivery = delivery?;
                 received.push((Message::received(&mut delivery), delivery.acker));
             }
-            self.store(received, ending).await?;
+            self.store(received, stopping).await?;
         }
         Ok(())
     }
@@ -61,7 +75,7 @@ impl Intake {
     async fn store(
         &mut self,
         mut left: Vec<(Message, Acker)>,
-        ending: &CancellationToken,
+        stopping: &CancellationToken,
     ) -> lapin::Result<()> {
         let (mut most, mut failures) = (BATCH, 0u32);
         // Once the channel is gone the broker delivers these again, and storing would double them.
@@ -82,7 +96,7 @@ impl Intake {
                     if failures.is_power_of_two() {
                         tracing::warn!(from = self.queue.name(), %error, "cannot store; waiting");
                     }
-                    if ending.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_none() {
+                    if stopping.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_none() {
                         break;
                     }
                     continue;
@@ -112,7 +126,7 @@ impl Intake {
         let (from, kept_in) = (self.queue.name(), self.refused.as_str());
         let publisher = match &mut self.publisher {
             Some(publisher) => publisher,
-            none => none.insert(within(30 * PAUSE, Publisher::open(&self.broker)).await?),
+            none => none.insert(Publisher::open(&self.broker).await?),
         };
         declare(&self.channel, kept_in, kept_in).await?;
 

@@ -93,15 +93,12 @@ impl Message {
         self
     }
 
-    pub(super) fn is_routed_like(&self, other: &Delivery) -> bool {
-        // Compared as text, in which a NaN equals itself. The broker takes `BCC` out.
-        let headers = |properties: &BasicProperties| {
-            let headers = properties.headers().iter().flatten();
-            format!("{:?}", headers.filter(|it| it.0.as_str() != "BCC").collect::<Vec<_>>())
-        };
-        self.routing_key == other.routing_key
-            && self.body == other.data
-            && headers(&self.properties) == headers(&other.properties)
+    pub(super) fn has_key_and_body_of(&self, other: &Delivery) -> bool {
+        self.routing_key == other.routing_key && self.body == other.data
+    }
+
+    pub(super) fn has_headers_of(&self, other: &Delivery) -> bool {
+        self.properties.headers() == other.properties.headers()
     }
 
     fn delay(&self) -> Result<Duration> {

@@ -1,7 +1,8 @@
 //! Delays for applications that publish to RabbitMQ.
 //!
 //! The intake stores what arrives at `from` as jobs, and the outlet publishes them to `to` when
-//! they are due. Both run only while the broker is there, so an outage touches no waiting job.
+//! they are due. Each has a connection of its own and outlives the other's faults: an alarm, for
+//! one, blocks only a connection that publishes.
 
 mod broker;
 mod intake;
@@ -10,17 +11,18 @@ mod outlet;
 
 use crate::error::{Error, Result};
 use crate::secret::Secret;
-use broker::{Broker, Publisher};
+use broker::Broker;
 use duely::{Bytes, Duely, ErrorKind};
-use intake::Intake;
 use serde::Deserialize;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 /// The most messages in one call to the store or one wait for confirms.
 const BATCH: usize = 500;
-/// The wait before trying the broker or the store again.
+/// The longest wait before trying the broker or the store again.
 const PAUSE: Duration = Duration::from_secs(1);
+/// How long connecting and declaring may take.
+const OPENING: Duration = Duration::from_secs(30);
 
 /// Holds each message that is published to the exchange `from` for its `x-delay`, in milliseconds,
 /// and then publishes it to the exchange `to`: a config file's `[[relay]]` table.
@@ -75,7 +77,7 @@ impl Relay {
                 tokio::time::sleep(Duration::from_secs(25)).await;
             };
             tokio::select! {
-                result = relay.reconnect(&duely, &stopping) => result.map_err(|e| relay.blame(e)),
+                result = relay.relay(&duely, &stopping) => result.map_err(|e| relay.blame(e)),
                 () = watching => Ok(()),
             }
         }
@@ -96,48 +98,56 @@ impl Relay {
         Err(Error::new(mistake))
     }
 
-    async fn reconnect(&self, duely: &Duely, stopping: &CancellationToken) -> Result<()> {
-        let (broker, queue) = (self.broker()?, duely.queue::<Bytes>(&self.from));
+    async fn relay(&self, duely: &Duely, stopping: &CancellationToken) -> Result<()> {
+        let (broker, queue) = (&self.broker()?, &duely.queue::<Bytes>(&self.from));
         if let Some(Err(error)) = stopping.run_until_cancelled(queue.get("any")).await
             && error.kind() == ErrorKind::Unsupported
         {
             return Err(Error::new("a relay holds its messages in a SQLite or Redis store"));
         }
-        let (mut has_run, mut failures) = (false, 0u32);
-        while let Some(opened) = stopping.run_until_cancelled(self.open(&broker, duely)).await {
-            let failure = match opened {
-                Ok((intake, publisher)) => {
-                    (has_run, failures) = (true, 0);
-                    tracing::info!(from = self.from, to = self.to, %broker, "relaying");
-                    // Either half ends the other.
-                    let ending = stopping.child_token();
-                    let outlet = outlet::run(self, duely, publisher, &ending);
-                    let (taken, published) = tokio::join!(intake.run(&ending), outlet);
-                    published?;
-                    taken.err()
-                }
-                Err(error) if !has_run && broker::code(&error) == Some(broker::MISMATCH) => {
-                    return Err(Error::new(format!(
-                        "`from` must be a new name, which Duely declares as a fanout: {error}"
-                    )));
-                }
-                Err(error) => Some(error),
+        tracing::info!(from = self.from, to = self.to, %broker, "relaying");
+        let intake =
+            self.keep_up("take messages", stopping, || intake::run(broker, queue, stopping));
+        let outlet = || outlet::run(broker, self, duely, stopping);
+        let (taken, published) = tokio::join!(intake, self.keep_up("publish", stopping, outlet));
+        taken.and(published)
+    }
+
+    /// Runs one half again each time its connection fails. When it ends, so does the other.
+    async fn keep_up<F: Future<Output = Result<(), Fault>>>(
+        &self,
+        task: &str,
+        stopping: &CancellationToken,
+        half: impl Fn() -> F,
+    ) -> Result<()> {
+        let (_guard, mut failures) = (stopping.drop_guard_ref(), 0u32);
+        while !stopping.is_cancelled() {
+            let began = Instant::now();
+            let error = match half().await {
+                Ok(()) => break,
+                Err(Fault::Mistake(error)) => return Err(error),
+                Err(Fault::Broker(error)) => error,
             };
-            failures += 1;
-            if let Some(error) = failure.filter(|_| failures.is_power_of_two()) {
-                tracing::warn!(from = self.from, %broker, %error, "no broker; trying again");
+            failures = if began.elapsed() > 10 * PAUSE { 1 } else { failures.saturating_add(1) };
+            if failures.is_power_of_two() {
+                tracing::warn!(from = self.from, %error, "the relay cannot {task}; reconnecting");
             }
-            stopping.run_until_cancelled(tokio::time::sleep(PAUSE)).await;
+            let pause = PAUSE * failures.min(10) / 10;
+            stopping.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
         Ok(())
     }
+}
 
-    async fn open(&self, broker: &Broker, duely: &Duely) -> lapin::Result<(Intake, Publisher)> {
-        // An alarm blocks a connection that publishes, and the intake must go on.
-        let opening = async {
-            let intake = Intake::open(broker, duely.queue(&self.from)).await?;
-            Ok((intake, Publisher::open(broker).await?))
-        };
-        broker::within(Duration::from_secs(30), opening).await
+/// Why one half of the relay stopped.
+enum Fault {
+    Broker(lapin::Error),
+    /// Trying again would not help.
+    Mistake(Error),
+}
+
+impl From<lapin::Error> for Fault {
+    fn from(error: lapin::Error) -> Self {
+        Self::Broker(error)
     }
 }

@@ -1,35 +1,45 @@
 //! From the store to the broker. A job is done only once a queue has its message.
 
-use super::broker::{Fate, Publisher};
+use super::broker::{Broker, Fate, Publisher};
 use super::message::Message;
-use super::{BATCH, Relay};
-use crate::error::{Error, Result};
-use duely::{Bytes, Duely, Job, Listener, give_up, snooze};
-use std::sync::Arc;
-use std::time::Duration;
+use super::{BATCH, Fault, Relay};
+use crate::Error;
+use duely::{Bytes, Duely, Job, Listener, give_up};
+use std::sync::{Arc, OnceLock};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 struct Outlet {
     to: String,
     publisher: Mutex<Publisher>,
+    failure: OnceLock<lapin::Error>,
     ending: CancellationToken,
 }
 
-/// Publishes due jobs until `ending` is cancelled, and cancels it if the connection fails.
+/// Publishes due jobs until `stopping` is cancelled or the connection fails. No worker runs
+/// without a connection, so an outage touches no waiting job.
 pub(super) async fn run(
+    broker: &Broker,
     relay: &Relay,
     duely: &Duely,
-    publisher: Publisher,
-    ending: &CancellationToken,
-) -> Result<()> {
-    let _guard = ending.drop_guard_ref();
-    let (to, publisher) = (relay.to.clone(), Mutex::new(publisher));
-    let outlet = Arc::new(Outlet { to, publisher, ending: ending.clone() });
-    let listener = Listener::batched(&relay.from, BATCH, move |jobs| outlet.clone().publish(jobs));
+    stopping: &CancellationToken,
+) -> Result<(), Fault> {
+    let Some(publisher) = stopping.run_until_cancelled(Publisher::open(broker)).await else {
+        return Ok(());
+    };
+    let outlet = Arc::new(Outlet {
+        to: relay.to.clone(),
+        publisher: Mutex::new(publisher?),
+        failure: OnceLock::new(),
+        ending: stopping.child_token(),
+    });
+    let shared = outlet.clone();
+    let listener = Listener::batched(&relay.from, BATCH, move |jobs| shared.clone().publish(jobs));
     // One batch at a time keeps the order.
     let worker = duely.worker().listen(listener.concurrency(1));
-    worker.run_until(ending.cancelled()).await.map_err(Error::new)
+    let ended = worker.run_until(outlet.ending.cancelled()).await;
+    ended.map_err(|error| Fault::Mistake(Error::new(error)))?;
+    outlet.failure.get().map_or(Ok(()), |error| Err(error.clone().into()))
 }
 
 impl Outlet {
@@ -48,11 +58,9 @@ impl Outlet {
                 Fate::Routed => job.done(),
                 Fate::Refused(reason) => job.fail(reason),
                 Fate::Unknown(error) => {
-                    if !self.ending.is_cancelled() {
-                        tracing::warn!(to = self.to, %error, "cannot publish; reconnecting");
-                        self.ending.cancel();
-                    }
-                    job.fail(snooze(Duration::ZERO));
+                    self.failure.get_or_init(|| error);
+                    self.ending.cancel();
+                    job.hand_back();
                 }
             }
         }

@@ -56,9 +56,7 @@ impl Robots {
             }
         }
         // Those that have no verdict yet go back to where they were.
-        for job in &jobs {
-            job.key().inspect(|key| job.fail(move_to_key(*key)));
-        }
+        jobs.iter().for_each(Job::hand_back);
     }
 
     /// Ends a job that belongs in another lane, or that no robot would take.
