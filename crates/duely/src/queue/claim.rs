@@ -2,7 +2,7 @@
 
 use super::Queue;
 use crate::consumer::Consumer;
-use crate::store::{Claim, Exchange, Listed, MAX_JOBS, Status, Token, Verdict};
+use crate::store::{Claim, Exchange, Listed, MAX_JOBS, Status, Token};
 use crate::time::{self, sleep_until};
 use crate::worker::Ending;
 use crate::{Error, JobInfo, Result};
@@ -93,12 +93,12 @@ impl<T> Queue<T> {
             let turn = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
             let (now, worker) = (turn.reply.now / 1000, consumer.name());
             let lease_until = time::from_millis(now) + consumer.config().policy.lease;
-            let (mut claimed, mut expired) = (Vec::new(), Vec::new());
+            let (mut claimed, mut unfit) = (Vec::new(), Vec::new());
             for lease in turn.reply.leases {
                 for (slot, record) in (0..).zip(lease.jobs) {
                     let token = Token { lease: lease.serial, slot };
-                    if record.expires.is_some_and(|expires| expires <= now) {
-                        expired.push((token, Verdict::Expired));
+                    if let Some(ending) = Ending::at_claim(&record, now) {
+                        unfit.push((token, ending.verdict(1, &consumer.config().policy)));
                         continue;
                     }
                     let status = Status::Running { worker: worker.to_string() };
@@ -106,10 +106,10 @@ impl<T> Queue<T> {
                     claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
                 }
             }
-            let again = turn.again || !expired.is_empty();
-            if !expired.is_empty() {
-                // A failure must not lose the jobs in hand. These then expire when they lapse.
-                let burial = Exchange { settle: expired, ..Exchange::default() };
+            let again = turn.again || !unfit.is_empty();
+            if !unfit.is_empty() {
+                // A failure must not lose the jobs in hand. These come round again when they lapse.
+                let burial = Exchange { settle: unfit, ..Exchange::default() };
                 consumer.exchange(self, burial).await.ok();
             }
             let left = wait.saturating_sub(began.elapsed());
@@ -217,7 +217,7 @@ fn spell(token: Token, attempt: u32) -> String {
 }
 
 fn parse(text: &str) -> Result<(Token, u32)> {
-    let numbers = text.split('-').map(|part| u64::from_str_radix(part, 16).ok());
+    let numbers = text.splitn(3, '-').map(|part| u64::from_str_radix(part, 16).ok());
     match numbers.collect::<Option<Vec<_>>>().as_deref() {
         Some(&[lease @ ..0x20_0000_0000_0000, slot @ ..=0xffff, attempt @ 1..=0xffff_ffff]) => {
             Ok((Token { lease, slot: slot as u16 }, attempt as u32))

@@ -157,6 +157,15 @@ pub(crate) struct Record {
     pub payload: Bytes,
 }
 
+/// What a store gives as the headers of a job that it cannot read whole.
+pub(crate) const DAMAGED: Bytes = Bytes::from_static(b"damaged");
+
+impl Record {
+    pub(crate) fn is_damaged(&self) -> bool {
+        !self.headers.is_empty() && serde_json::from_slice::<Headers>(&self.headers).is_err()
+    }
+}
+
 /// The right to settle one claimed job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Token {

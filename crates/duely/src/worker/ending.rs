@@ -2,8 +2,8 @@
 
 use crate::Failure;
 use crate::settings::Policy;
-use crate::store::Verdict;
-use crate::time::{LATEST, millis};
+use crate::store::{Record, Verdict};
+use crate::time::{LATEST, Millis, millis};
 use duely_syntax::format_duration;
 use std::error::Error;
 use std::fmt;
@@ -173,6 +173,14 @@ impl Ending {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Self::failed(format!("panicked: {text}"))
+    }
+
+    /// How a job that was claimed at `now` ends, if it must not start.
+    pub(crate) fn at_claim(job: &Record, now: Millis) -> Option<Self> {
+        if job.is_damaged() {
+            return Some(Self::GaveUp("its stored record is damaged".into()));
+        }
+        job.expires.filter(|&expires| expires <= now).map(|_| Self::Expired)
     }
 
     pub(super) fn failed(error: impl ToString) -> Self {

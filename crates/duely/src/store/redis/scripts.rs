@@ -43,7 +43,7 @@ pub(super) const KEYS: [&str; 16] = [
 macro_rules! script {
     ($name:ident, $flags:literal, whole queue: $($file:literal)+) => {
         script!($name, $flags, KEYS.len(),
-            "base" "writes" "due" "records" "lanes" "history" "leases" "life" "lookup" "tidy" $($file)+);
+            "base" "writes" "due" "records" "lanes" "history" "leases" "mend" "life" "lookup" "tidy" $($file)+);
     };
     ($name:ident, $flags:literal, $keys:expr, $($file:literal)+) => {
         pub(super) static $name: Lua = {

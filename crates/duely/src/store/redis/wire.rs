@@ -1,7 +1,7 @@
 //! The packed bytes that Rust and the scripts exchange. Numbers are big-endian.
 
 use crate::id::{Handle, number};
-use crate::store::{Due, Outgoing, Record, Token, Verdict};
+use crate::store::{DAMAGED, Due, Outgoing, Record, Token, Verdict};
 use crate::{Error, Priority, Result};
 use bytes::{BufMut, Bytes};
 
@@ -91,6 +91,8 @@ pub(super) fn unpack(pack: Bytes, jobs: &mut Vec<Record>) -> Result<()> {
     let (due, last, count) = (pack.number(6)?, pack.number(7)?, pack.number(1)?);
     let sent_at = pack.number(6)?;
     for serial in (last + 1).saturating_sub(count)..=last {
+        let job = pack.sized(2).and_then(|headers| Ok((headers, pack.sized(2)?)));
+        let (headers, payload) = job.unwrap_or_else(|_| (DAMAGED, std::mem::take(&mut pack.0)));
         jobs.push(Record {
             handle: Handle::Generated { due, serial },
             serial,
@@ -102,8 +104,8 @@ pub(super) fn unpack(pack: Bytes, jobs: &mut Vec<Record>) -> Result<()> {
             attempts: 0,
             lapses: 0,
             errors: Bytes::new(),
-            headers: pack.sized(2)?,
-            payload: pack.sized(2)?,
+            headers,
+            payload,
         });
     }
     Ok(())
@@ -143,8 +145,9 @@ pub(super) fn record(handle: &[u8], record: Bytes) -> Result<Record> {
     let (serial, due, sent_at) = (from.number(7)?, from.number(6)?, from.number(6)?);
     let (expires, priority, _holds_and_cancelled) =
         (from.number(6)?, from.number(1)?, from.number(2)?);
-    let (attempts, lapses, _size) = (from.number(4)?, from.number(1)?, from.number(4)?);
+    let (attempts, lapses, size) = (from.number(4)?, from.number(1)?, from.number(4)?);
     let (key, errors, _successor) = (from.sized(2)?, from.sized(2)?, from.sized(4)?);
+    let headers = from.sized(4)?;
     Ok(Record {
         handle: Handle::from_bytes(handle),
         serial,
@@ -156,7 +159,7 @@ pub(super) fn record(handle: &[u8], record: Bytes) -> Result<Record> {
         attempts: attempts as u32,
         lapses: lapses as u32,
         errors,
-        headers: from.sized(4)?,
+        headers: if from.0.len() as u64 == size { headers } else { DAMAGED },
         payload: from.0,
     })
 }

@@ -1,12 +1,13 @@
 //! Rows of `jobs`.
 
-use super::books::{Books, number, optional, sql};
+use super::books::{Books, number, sql};
 use crate::id::Handle;
-use crate::store::{End, Record, SUSPECT_LAPSES};
+use crate::store::{DAMAGED, End, Record, SUSPECT_LAPSES};
 use crate::time::Millis;
 use crate::{Failure, Priority, Result};
 use bytes::Bytes;
 use rusqlite::Row;
+use rusqlite::types::FromSql;
 use std::ops::RangeInclusive;
 
 // Bands 1 to 3 are the priorities, and 6 to 8 are the values of `End`.
@@ -52,34 +53,55 @@ macro_rules! select {
 }
 pub(super) use select;
 
+struct Columns<'a> {
+    row: &'a Row<'a>,
+    damaged: bool,
+}
+
+impl<'a> Columns<'a> {
+    fn get<T: FromSql + Default>(&mut self, column: usize) -> T {
+        self.row.get(column).inspect_err(|_| self.damaged = true).unwrap_or_default()
+    }
+
+    fn blob(&mut self, column: usize) -> Option<&'a [u8]> {
+        let blob = self.row.get_ref_unwrap(column).as_bytes_or_null();
+        blob.inspect_err(|_| self.damaged = true).unwrap_or_default()
+    }
+}
+
 impl Job {
+    /// A value of the wrong kind marks the job as damaged, and fails nothing.
     pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
-        let blob = |column| {
-            Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_bytes_or_null().unwrap_or(None))
-        };
-        let bytes =
-            |column| blob(column).map(|it| it.map_or_else(Bytes::new, Bytes::copy_from_slice));
-        let (serial, due) = (number(row, 2)?, number(row, 4)?);
-        Ok(Self {
+        let place = Place { band: number(row, 0)?, at: number(row, 1)?, serial: number(row, 2)? };
+        let mut columns = Columns { row, damaged: false };
+        let (serial, due) = (place.serial, columns.get::<i64>(4) as u64);
+        let payload = columns.blob(15);
+        let mut job = Self {
             record: Record {
-                handle: blob(3)?.map_or(Handle::Generated { due, serial }, Handle::from_bytes),
+                handle: columns
+                    .blob(3)
+                    .map_or(Handle::Generated { due, serial }, Handle::from_bytes),
                 serial,
                 due,
-                sent_at: number(row, 5)?,
-                expires: optional(row, 7)?,
-                priority: Priority::from_rank(number(row, 6)?),
-                key: row.get(8)?,
-                attempts: row.get(10)?,
-                lapses: row.get(11)?,
-                errors: bytes(13)?,
-                headers: bytes(14)?,
-                payload: bytes(15)?,
+                sent_at: columns.get::<i64>(5) as u64,
+                expires: columns.get::<Option<i64>>(7).map(|time| time as u64),
+                priority: Priority::from_rank(columns.get::<u8>(6).into()),
+                key: columns.get(8),
+                attempts: columns.get(10),
+                lapses: columns.get::<u8>(11).into(),
+                errors: Bytes::copy_from_slice(columns.blob(13).unwrap_or_default()),
+                headers: Bytes::copy_from_slice(columns.blob(14).unwrap_or_default()),
+                payload: Bytes::copy_from_slice(payload.unwrap_or_default()),
             },
-            place: Place { band: number(row, 0)?, at: number(row, 1)?, serial },
-            apart: blob(15)?.is_none(),
-            holds: optional(row, 9)? == Some(0),
-            cancelled: row.get(12)?,
-        })
+            place,
+            apart: payload.is_none(),
+            holds: columns.get::<Option<i64>>(9) == Some(0),
+            cancelled: columns.get(12),
+        };
+        if columns.damaged {
+            job.record.headers = DAMAGED;
+        }
+        Ok(job)
     }
 
     /// The band that it is claimed from.
@@ -187,9 +209,13 @@ impl Books<'_> {
             return Ok(job.record);
         }
         let select = "SELECT payload FROM payloads WHERE queue = ? AND serial = ?";
-        let payload =
-            self.first(select, sql![self.id, job.record.serial], |row| row.get::<_, Vec<u8>>(0))?;
-        Ok(Record { payload: payload.unwrap_or_default().into(), ..job.record })
+        let payload = self.first(select, sql![self.id, job.record.serial], |row| {
+            Ok(row.get::<_, Vec<u8>>(0).ok())
+        })?;
+        Ok(match payload.flatten() {
+            Some(payload) => Record { payload: payload.into(), ..job.record },
+            None => Record { headers: DAMAGED, ..job.record },
+        })
     }
 
     /// Removes what is left of a job whose row is gone.

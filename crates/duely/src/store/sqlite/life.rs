@@ -24,8 +24,8 @@ impl Books<'_> {
     pub(super) fn delist(&mut self, job: &Job) -> Result<()> {
         if let Some(key) = &job.record.key {
             let lane = self.lane(key)?;
-            lane.jobs -= 1;
-            lane.running -= u64::from(job.is_running());
+            lane.jobs = lane.jobs.saturating_sub(1);
+            lane.running = lane.running.saturating_sub(job.is_running().into());
             lane.head.take_if(|head| *head == job.place);
             lane.moved = true;
         }

@@ -108,11 +108,10 @@ impl Pump {
             let mut jobs: Vec<_> = (0..).zip(lease.jobs).map(hold).collect();
             self.holdings.add(lease.serial, &jobs, term);
             suspect = suspect.or(jobs.iter().find(|job| job.is_suspect()).map(|job| job.token));
-            for job in jobs
-                .extract_if(.., |job| job.record.expires.is_some_and(|at| at <= reply.now / 1000))
-            {
-                self.finish(&job, Ending::Expired, &config.policy);
-            }
+            jobs.retain(|job| {
+                let ending = Ending::at_claim(&job.record, reply.now / 1000);
+                ending.map(|ending| self.finish(job, ending, &config.policy)).is_none()
+            });
             if self.closing {
                 jobs.iter().for_each(|job| self.finish(job, Ending::Unstarted, &config.policy));
             } else {

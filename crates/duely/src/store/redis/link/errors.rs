@@ -34,6 +34,17 @@ pub(crate) fn refusal(error: RedisError) -> Error {
             (ErrorKind::Unavailable, format!("Redis is not ready: {text}"))
         }
         Some("NOAUTH") => (ErrorKind::Store, "Redis asks for a password".into()),
+        // What a script says of a missing value, a short one, and a key of another type.
+        code if code == Some("WRONGTYPE")
+            || ["attempt to", "bad argument"].iter().any(|it| text.contains(it)) =>
+        {
+            (
+                ErrorKind::Store,
+                format!(
+                    "Redis holds damaged data, or another program's, under a key of Duely's: {text}"
+                ),
+            )
+        }
         // The server quotes the arguments too, and those of HELLO are the credentials.
         _ if text.contains("unknown command") => {
             let name = text.split(['\'', '`']).nth(1).unwrap_or("that was sent");

@@ -7,6 +7,9 @@ local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 300, 2 * 1024 * 1024
 local taken, records, taken_jobs, taken_bytes = {}, {}, 0, 0
 
 local function take_pointer(member, record)
+  if not pcall(read, RECORD, record) then
+    record = encode(decode_filed(pointed_at(member), record or ''))
+  end
   local job_serial, size = read('>I7', record), read('>I4', record, 34)
   taken[#taken + 1], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
   records[#taken] = size > INLINE and record .. payload_apart(job_serial, size) or record
@@ -20,8 +23,8 @@ local function take_followers(key, count)
       return
     end
     local member = pack(POINTER, BEHIND, due, job_serial, 0, handle)
-    put(DUE, member, false)
     take_pointer(member, get(JOBS, handle))
+    put(DUE, member, false)
     lane.followers = lane.followers + 1
   end
 end
@@ -47,7 +50,7 @@ local function take(band, want, followers, most, max_filed)
     if size == 0 then
       filed, count = filed + 1, count + 1
       take_pointer(member, found[filed])
-      local key = followers > 0 and band ~= SUSPECT and decode('', found[filed]).key or ''
+      local key = followers > 0 and band ~= SUSPECT and decode('', records[#taken]).key or ''
       if key ~= '' then
         take_followers(key, min(followers, most - taken_jobs))
       end

@@ -6,6 +6,8 @@
 -- Bands 1 to 3 are the priorities. Jobs that wait for their key or their forerunner are BEHIND.
 local SUSPECT, LOW, BEHIND = 0, 3, 4
 local HEAD, POINTER, PACK_JOBS, PACK_HEAD = '>BI6I7B', '>BI6I7Bc0', 32, 21
+-- The twin of `DAMAGED` in types.rs.
+local DAMAGED = 'damaged'
 
 local function pointer(band, time, job)
   return pack(POINTER, band, time, job.serial, 0, job.handle)
@@ -36,8 +38,11 @@ local function unpack_jobs(member)
   local band, due, last, count, sent_at, at = read(HEAD .. 'I6', member)
   local jobs = {}
   for i = 1, count do
-    local headers, payload
-    headers, payload, at = read('>I2c0I2c0', member, at)
+    local whole, headers, payload, next_at = pcall(read, '>I2c0I2c0', member, at)
+    if not whole then
+      headers, payload, next_at = DAMAGED, '', at
+    end
+    at = next_at
     jobs[i] = {
       handle = generated_handle(due, last - count + i), serial = last - count + i, due = due,
       sent_at = sent_at, expires = 0, priority = band, holds = 0, cancelled = 0, attempts = 0,
@@ -52,7 +57,7 @@ end
 local function split(member, count)
   local band, due, last, all, sent_at, at = read(HEAD .. 'I6', member)
   for _ = 1, 2 * count do
-    at = at + 2 + read('>I2', member, at)
+    at = at + 2 + (at < #member and read('>I2', member, at) or 0)
   end
   local format = HEAD .. 'I6c0'
   return pack(format, band, due, last - all + count, count, sent_at, sub(member, PACK_HEAD + 1, at - 1)),

@@ -36,7 +36,7 @@ local function load_ended(job_serial)
   if record then
     local state, time, handle, at = read('>BI6I2c0', record)
     local job = decode(handle, record, at)
-    job.state, job.ended_at = state, time
+    job.serial, job.state, job.ended_at = job_serial, state, time
     return job
   end
 end

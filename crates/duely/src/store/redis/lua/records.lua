@@ -8,9 +8,17 @@ local MAX_ERRORS, SUSPECT_LAPSES, MAX_LAPSES = 10, 2, 5
 -- By handle, as this script has left them. `false` means that there is none.
 local jobs = {}
 
+-- In mend.lua.
+local mend
+
+-- A record that cannot be read gives a job with no serial, whose payload is what was there.
 local function decode(handle, record, from)
-  local job_serial, due, sent_at, expires, priority, holds, cancelled, attempts, lapses, size, key,
-    errors, successor, headers, at = read(RECORD, record, from or 1)
+  local whole, job_serial, due, sent_at, expires, priority, holds, cancelled, attempts, lapses, size,
+    key, errors, successor, headers, at = pcall(read, RECORD, record, from or 1)
+  if not whole then
+    local remains = sub(record, 1, INLINE)
+    return decode(handle, pack(WHOLE_RECORD, 0, 0, 0, 0, 2, 0, 0, 0, 0, #remains, 0, '', 0, '', 0, '', #DAMAGED, DAMAGED, remains))
+  end
   return {
     handle = handle, serial = job_serial, due = due, sent_at = sent_at, expires = expires,
     priority = priority, holds = holds, cancelled = cancelled, attempts = attempts, lapses = lapses,
@@ -25,12 +33,17 @@ local function encode(job)
     job.errors, #job.successor, job.successor, #job.headers, job.headers, job.payload)
 end
 
+local function decode_filed(handle, record)
+  local job = decode(handle, record)
+  return job.serial > 0 and job or mend(job)
+end
+
 local function load_jobs(handles)
   local records = get_all(JOBS, handles)
   for i = 1, #handles do
     local handle, record = handles[i], records[i]
     if jobs[handle] == nil then
-      jobs[handle] = record and decode(handle, record)
+      jobs[handle] = record and decode_filed(handle, record)
     end
   end
 end
@@ -38,7 +51,7 @@ end
 local function load_job(handle)
   if jobs[handle] == nil then
     local record = get(JOBS, handle)
-    jobs[handle] = record and decode(handle, record)
+    jobs[handle] = record and decode_filed(handle, record)
   end
   return jobs[handle]
 end
@@ -68,7 +81,7 @@ end
 
 local function note_error(job, time, text)
   local starts, at = {}, 1
-  while at <= #job.errors do
+  while at + 11 <= #job.errors do
     starts[#starts + 1] = at
     at = at + 12 + read('>I2', job.errors, at + 10)
   end
