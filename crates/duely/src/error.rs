@@ -40,7 +40,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), stored: 0 }
+        Self { kind, message: shorten(message.to_string()), stored: 0 }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -52,7 +52,7 @@ impl Error {
     }
 
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
-        self.message = format!("{context}: {}", self.message);
+        self.message = shorten(format!("{context}: {}", self.message));
         self
     }
 
@@ -93,8 +93,20 @@ impl From<duely_syntax::Error> for Error {
     }
 }
 
+/// A message may quote input of any size. Its two ends say what is wrong.
+fn shorten(message: String) -> String {
+    const LONGEST: usize = 4000;
+    const END: usize = 200;
+    if message.len() <= LONGEST {
+        return message;
+    }
+    let [head, tail] = [END, message.len() - END].map(|at| message.floor_char_boundary(at));
+    format!("{}...{}", &message[..head], &message[tail..])
+}
+
 /// Refuses a name that is not one of `known`, and suggests the one that was meant.
 pub(crate) fn unknown(what: &str, name: &str, known: &[&str]) -> Error {
+    let name = &name[..name.floor_char_boundary(100)];
     let nearest = known.iter().min_by_key(|known| strsim::osa_distance(name, known));
     Error::invalid(match nearest.filter(|near| strsim::osa_distance(name, near) <= 2) {
         Some(near) => format!("unknown {what} {name:?}; did you mean `{near}`?"),

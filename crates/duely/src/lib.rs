@@ -31,6 +31,8 @@ mod info;
 mod meter;
 mod new_job;
 mod outbox;
+#[cfg(all(test, feature = "sqlite"))]
+mod properties;
 mod queue;
 mod schedule;
 mod settings;

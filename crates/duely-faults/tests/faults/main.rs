@@ -1,4 +1,9 @@
 //! Short runs of the harness, proof that its checker catches faults, and hard conditions.
 
+mod absent;
 mod checker;
+mod clock;
+mod confined;
+mod damage;
 mod short_runs;
+mod stores;

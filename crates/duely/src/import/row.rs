@@ -38,7 +38,7 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
     let mut row = Row::new();
     for (index, (Name(name), value)) in entries.iter().enumerate() {
         if !FIELDS.contains(&&**name) && name != "worker" {
-            return Err(unknown("field", &name[..name.floor_char_boundary(100)], &FIELDS));
+            return Err(unknown("field", name, &FIELDS));
         }
         if entries[..index].iter().any(|(earlier, _)| earlier.0 == *name) {
             return Err(Error::invalid(format!("`{name}` is given twice")));

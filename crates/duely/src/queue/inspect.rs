@@ -293,7 +293,8 @@ fn state(job: &Listed, now: Millis) -> JobState {
 }
 
 fn parse_cursor(text: &str) -> Result<(usize, Cursor)> {
-    let numbers = text.split('-').map(|part| part.parse().ok().filter(|&it: &u64| it < 1 << 53));
+    let numbers =
+        text.splitn(3, '-').map(|part| part.parse().ok().filter(|&it: &u64| it < 1 << 53));
     match numbers.collect::<Option<Vec<_>>>().as_deref() {
         Some(&[section @ 0..4, time, serial]) => Ok((section as usize, (time, serial))),
         _ => Err(Error::invalid(format!("{text:?} is not a cursor from a listing"))),

@@ -3,6 +3,8 @@
 mod catalog;
 mod checkup;
 mod link;
+#[cfg(all(test, feature = "sqlite"))]
+mod properties;
 mod scripts;
 mod wire;
 

@@ -1,0 +1,82 @@
+//! A store of a test's own.
+
+use duely::testing::Clock;
+use duely::{Duely, Filter, JobInfo, JobState, Queue, Settle};
+use duely_testbed::Redis;
+use std::time::Duration;
+use tempfile::TempDir;
+
+pub(crate) enum Store {
+    Sqlite(TempDir),
+    Redis(Redis),
+}
+
+impl Store {
+    pub(crate) fn sqlite() -> Self {
+        Self::Sqlite(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn redis() -> Self {
+        Self::Redis(Redis::start())
+    }
+
+    pub(crate) fn both() -> [Self; 2] {
+        [Self::sqlite(), Self::redis()]
+    }
+
+    /// The file's path, or the server's address.
+    fn location(&self) -> String {
+        match self {
+            Self::Sqlite(folder) => folder.path().join("duely.db").display().to_string(),
+            Self::Redis(redis) => format!("127.0.0.1:{}", redis.port()),
+        }
+    }
+
+    pub(crate) fn url(&self) -> String {
+        let scheme = if matches!(self, Self::Sqlite(_)) { "sqlite" } else { "redis" };
+        format!("{scheme}://{}", self.location())
+    }
+
+    pub(crate) async fn on(&self, clock: &Clock) -> Duely {
+        clock.connect(self.url()).await.unwrap()
+    }
+
+    /// Runs SQL or Lua behind Duely's back.
+    pub(crate) fn tamper(&self, code: &str) {
+        match self {
+            Self::Sqlite(_) => {
+                rusqlite::Connection::open(self.location()).unwrap().execute_batch(code).unwrap();
+            }
+            Self::Redis(redis) => {
+                redis::cmd("EVAL").arg(code).arg(0).exec(&mut redis.connection()).unwrap();
+            }
+        }
+    }
+}
+
+/// Finishes every job that can start now, and returns them in that order.
+pub(crate) async fn drain(queue: &Queue<String>) -> Vec<JobInfo> {
+    let mut jobs = Vec::new();
+    loop {
+        let claimed = queue.claim(100, Duration::ZERO).await.unwrap();
+        if claimed.is_empty() {
+            return jobs;
+        }
+        queue.settle(claimed.iter().map(|it| (&it.token, Settle::Done))).await.unwrap();
+        jobs.extend(claimed.into_iter().map(|it| it.job));
+    }
+}
+
+pub(crate) fn texts(jobs: &[JobInfo]) -> Vec<String> {
+    jobs.iter().map(|job| job.decode().unwrap()).collect()
+}
+
+pub(crate) async fn listed(queue: &Queue<String>, state: JobState) -> Vec<JobInfo> {
+    queue.list(&Filter::all().state(state), None, 1000).await.unwrap().jobs
+}
+
+/// Scheduled, ready, running and dead.
+pub(crate) async fn counts(queue: &Queue<String>) -> [u64; 4] {
+    let counts = queue.stats().await.unwrap();
+    [counts.scheduled, counts.ready, counts.running, counts.dead]
+}
