@@ -11,26 +11,32 @@ use std::time::{Duration, Instant};
 
 /// Lets the workers finish, writes down what is left, purges that, and looks into the store.
 pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<()> {
-    let on_broker = bed.broker().is_some();
+    let on_broker = bed.is_broker();
     let duely = connect(&bed.url(0), on_broker).await?;
     let queues: Vec<_> = Line::all(on_broker).iter().map(|line| line.queue(&duely)).collect();
     for queue in &queues {
-        within_patience(async || is_drained(queue).await.unwrap_or(false)).await;
+        within_patience(async || match on_broker {
+            true => broker_is_drained(bed),
+            false => is_drained(queue).await.unwrap_or(false),
+        })
+        .await;
     }
     crew.dismiss(MEMBERS);
     for queue in &queues {
-        take_stock(queue, log).await?;
-        queue.purge(&Filter::all()).await?;
+        take_stock(queue, on_broker, log).await?;
+        queue.purge(&Filter::all().state(on_broker.then_some(JobState::Dead))).await?;
     }
+    let mut left = Vec::new();
     // Windows and history have to run out, and it takes a call to tidy them.
     within_patience(async || {
         for queue in &queues {
             queue.stats().await.ok();
         }
-        bed.leftovers().is_empty()
+        left = bed.leftovers();
+        left.is_empty()
     })
     .await;
-    log.write(bed.leftovers().into_iter().map(Event::Left));
+    log.write(left.into_iter().map(Event::Left));
     Ok(())
 }
 
@@ -49,7 +55,15 @@ async fn is_drained(queue: &Queue<Task>) -> Result<bool> {
     Ok((counts.ready, counts.running, counts.done, counts.scheduled) == (0, 0, 0, distant))
 }
 
-async fn take_stock(queue: &Queue<Task>, log: &Log) -> Result<()> {
+/// A broker's counts are up to a second old, so one look proves nothing.
+fn broker_is_drained(bed: &Bed) -> bool {
+    (0..2).all(|_| {
+        std::thread::sleep(Duration::from_secs(1));
+        bed.leftovers().iter().all(|queue| queue.ends_with("/dead"))
+    })
+}
+
+async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<()> {
     let counts = queue.stats().await?;
     for (state, counted) in [
         (JobState::Scheduled, counts.scheduled),
@@ -57,6 +71,9 @@ async fn take_stock(queue: &Queue<Task>, log: &Log) -> Result<()> {
         (JobState::Running, counts.running),
         (JobState::Dead, counts.dead),
     ] {
+        if on_broker && state != JobState::Dead {
+            continue;
+        }
         let (filter, mut cursor, mut listed) = (Filter::all().state(state), None, 0);
         loop {
             let page = queue.list(&filter, cursor.as_deref(), 1000).await?;

@@ -126,8 +126,8 @@ impl Bed {
         self.proxies.iter().for_each(Proxy::cut);
     }
 
-    pub(crate) fn broker(&self) -> Option<&RabbitMq> {
-        if let Server::Rabbitmq(broker) = &self.server { Some(broker) } else { None }
+    pub(crate) fn is_broker(&self) -> bool {
+        matches!(self.server, Server::Rabbitmq(_))
     }
 
     /// What the store holds beyond the settings and reports of empty queues.

@@ -141,7 +141,10 @@ impl Story {
         let (task, expires) = (self.task(job, delay), self.rng.u32(..20) == 0);
         self.first = Some(task.first);
         let priority = self.rng.choice([Priority::High, Priority::Normal, Priority::Low])?;
-        let mut sending = self.queue.send(&task).priority(priority);
+        let mut sending = self.queue.send(&task);
+        if !self.sender.on_broker {
+            sending = sending.priority(priority);
+        }
         sending = match self.rng.bool() {
             true => sending.after(delay),
             false => sending.at(UNIX_EPOCH + Duration::from_micros(task.not_before)),

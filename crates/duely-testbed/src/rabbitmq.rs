@@ -30,9 +30,11 @@ impl RabbitMq {
         node.broker.write("enabled_plugins", "[].\n");
         node.broker.write("env.conf", "");
         // After a crash, dead letters wait this long to be sent again; three minutes by default.
+        // A tick refreshes the counts that `rabbitmqctl` shows.
         node.broker.write(
             "advanced.config",
-            "[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].\n",
+            "[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}, \
+                        {quorum_tick_interval, 1000}]}].\n",
         );
         node.restart();
         node

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 #[tokio::test]
 async fn connecting_to_a_server_that_is_down_says_where_and_keeps_the_password() {
-    for (scheme, path) in [("redis", ""), ("redis+cluster", ""), ("redis+sentinel", "/group")] {
+    for (scheme, path) in
+        [("redis", ""), ("redis+cluster", ""), ("amqp", ""), ("redis+sentinel", "/group")]
+    {
         let host = format!("127.0.0.1:{}", free_port());
         let error = Duely::connect(format!("{scheme}://me:s3cret@{host}{path}")).await.unwrap_err();
         let text = format!("{error:?}");

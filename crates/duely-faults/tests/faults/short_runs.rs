@@ -23,3 +23,8 @@ fn redis_keeps_its_promises_under_faults() {
 fn a_cluster_keeps_its_promises_under_faults() {
     survives(Store::Cluster, 14);
 }
+
+#[test]
+fn rabbitmq_keeps_its_promises_under_faults() {
+    survives(Store::Rabbitmq, 10);
+}
