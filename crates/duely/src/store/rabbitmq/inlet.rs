@@ -1,7 +1,7 @@
 //! A task for each consumer of a queue. It owns the consumer's session, makes a new one when the
 //! channel is lost, and finishes an exchange even if its caller is dropped.
 
-use super::link::Link;
+use super::link::{Link, MOURNING};
 use super::session::Session;
 use crate::store::{Exchange, Exchanged, Signal, Signals};
 use crate::time::Millis;
@@ -12,7 +12,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 const TIDY_EVERY: Duration = Duration::from_millis(100);
-const REOPEN_EVERY: Duration = Duration::from_millis(500);
 /// The task ends when it holds nothing and has had no request for this long.
 const IDLE: Duration = Duration::from_secs(60);
 
@@ -114,11 +113,14 @@ impl Inlet {
         delay: Millis,
         reply: &mut Exchanged,
     ) -> Result<()> {
+        if let Some(quiet) = self.session.take_if(|it| !it.is_busy() && it.supply.is_quiet()) {
+            // A subscription that the broker has forgotten looks like an empty queue.
+            quiet.close().await;
+        }
         let session = match &mut self.session {
             Some(session) => session,
             none => {
                 sleep_until(self.reopen_at).await;
-                self.reopen_at = Instant::now() + REOPEN_EVERY;
                 let (queue, signals) = (self.queue.clone(), self.signals.clone());
                 none.insert(Session::open(&self.link, queue, signals, self.apart).await?)
             }
@@ -132,6 +134,7 @@ impl Inlet {
         if let Err(error) = &result
             && self.session.take().is_some()
         {
+            self.reopen_at = Instant::now() + MOURNING;
             self.apart |= error.kind() == ErrorKind::Store;
             tracing::warn!(queue = &*self.queue, %error, "lost the channel, and the jobs held on it");
             self.signals.send(&self.queue, Signal::ALL);

@@ -6,7 +6,7 @@
 
 use super::intake::{Delivered, Intake};
 use super::layout::{LAST_WAIT, Ladder, Place};
-use super::link::{Link, TIMEOUT, failure, unavailable};
+use super::link::{Link, MOURNING, TIMEOUT, failure, unavailable};
 use super::message::Message;
 use super::properties::destination;
 use super::{instant, now};
@@ -16,7 +16,6 @@ use crate::time::sleep_until;
 use futures_util::{FutureExt, StreamExt};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -50,7 +49,7 @@ async fn keep_moving(link: Arc<Link>, ladder: Ladder, mut stop: watch::Receiver<
         if failures.is_power_of_two() {
             tracing::warn!(%error, "cannot move delayed jobs; trying again");
         }
-        if tokio::time::timeout(Duration::from_millis(500), stop.changed()).await.is_ok() {
+        if tokio::time::timeout(MOURNING, stop.changed()).await.is_ok() {
             return;
         }
     }

@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 
 /// The longest wait for one answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a deleted queue is left alone. If it is back before RabbitMQ 3.10 has told its
+/// consumers, they are subscribed anew and then never sent what they are given.
+pub(super) const MOURNING: Duration = Duration::from_millis(500);
 /// Either end gives up on a silent connection after two or three of these, in seconds.
 const HEARTBEAT: u16 = 10;
 

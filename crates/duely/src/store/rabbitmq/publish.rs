@@ -1,7 +1,7 @@
 //! Publishing, always mandatory and confirmed.
 
 use super::layout::Place;
-use super::link::{Link, TIMEOUT, ask};
+use super::link::{Link, MOURNING, TIMEOUT, ask};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -49,7 +49,15 @@ impl Link {
             if again.is_empty() {
                 break;
             }
-            tokio::time::sleep(Duration::from_millis(50) * round).await;
+            let is_gone = |it: &&Parcel| {
+                !matches!(it.place, Place::Topic(_)) && !self.may_be_starting(&it.place)
+            };
+            let pause = if again.iter().any(is_gone) {
+                MOURNING
+            } else {
+                Duration::from_millis(50) * round
+            };
+            tokio::time::sleep(pause).await;
             let retried = self.attempt(again, patience).await;
             for (index, answer) in failed.into_iter().enumerate() {
                 *answer = retried.as_ref().map_err(Error::clone).and_then(|it| it[index].clone());

@@ -22,6 +22,8 @@ use std::sync::Arc;
 
 /// How long a job may lie here unclaimed, or half of the window unused.
 const PATIENCE: Millis = 1000;
+/// How long it may bring nothing before it is doubted.
+const QUIET: Millis = 60_000;
 /// The least time between two small additions to the window.
 const GROWTH_PAUSE: Millis = 50;
 
@@ -38,6 +40,7 @@ pub(super) struct Supply {
     credit: Arc<()>,
     grown_at: Millis,
     needed_at: Millis,
+    heard_at: Millis,
     /// By when each could first be claimed.
     jobs: BTreeMap<(Millis, u64), Delivered>,
     /// Jobs that belong somewhere else.
@@ -56,6 +59,7 @@ impl Supply {
             credit: Arc::default(),
             grown_at: 0,
             needed_at: 0,
+            heard_at: now(),
             jobs: BTreeMap::new(),
             leaving: Vec::new(),
         }
@@ -92,6 +96,7 @@ impl Supply {
             message.bury(newer);
         }
         let (job, now) = (Delivered { tag, message, credit }, now());
+        self.heard_at = now;
         let Message { record, died, .. } = &job.message;
         if died.is_some() || job.message.is_suspect() || record.due >= now + LAST_WAIT {
             self.leaving.push(job);
@@ -112,6 +117,10 @@ impl Supply {
 
     pub(super) fn is_stale(&self) -> bool {
         self.first().is_some_and(|first| first + PATIENCE <= now())
+    }
+
+    pub(super) fn is_quiet(&self) -> bool {
+        self.heard_at + QUIET <= now()
     }
 
     pub(super) fn subscriptions(&self) -> usize {

@@ -59,6 +59,16 @@ async fn a_deleted_queue_is_declared_again_and_holds_up_no_other(bed: Bed) {
 }
 
 #[apply(on_broker)]
+async fn a_worker_follows_a_queue_that_is_deleted_and_at_once_made_again(bed: Bed) {
+    let (mut probe, stock) = (bed.listen(|it| it).await, Stock::beside(&bed).await?);
+    for round in ["1", "2", "3", "4", "5"] {
+        bed.send(round).await;
+        while probe.finish(1).await != round {}
+        stock.delete("jobs").await;
+    }
+}
+
+#[apply(on_broker)]
 async fn a_queue_that_cannot_be_used_keeps_its_jobs_and_holds_up_no_other(bed: Bed) {
     let (stock, broken) = (Stock::beside(&bed).await?, bed.duely.queue::<String>("broken"));
     // More than the ladder's consumer takes at a time.
