@@ -3,7 +3,7 @@
 use crate::api::Summary;
 use crate::auth::Caller;
 use crate::problem::Error;
-use duely::Counts;
+use duely::JobState::{Dead, Done, Ready, Running, Scheduled};
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use std::time::Duration;
@@ -84,10 +84,10 @@ pub(crate) fn render_store(queues: Option<&[Summary]>) -> String {
         describe_gauge!("duely_paused", "Whether the queue is paused");
         gauge!("duely_store_up").set(u8::from(queues.is_some()));
         for Summary { name, counts } in queues.unwrap_or_default() {
-            let Counts { scheduled, ready, running, dead, done, .. } = *counts;
-            let states = ["scheduled", "ready", "running", "dead", "done"];
-            for (state, jobs) in states.into_iter().zip([scheduled, ready, running, dead, done]) {
-                gauge!("duely_jobs", "queue" => name.clone(), "state" => state).set(jobs as f64);
+            for state in [Scheduled, Ready, Running, Dead, Done] {
+                let Some(jobs) = counts.of(state) else { continue };
+                gauge!("duely_jobs", "queue" => name.clone(), "state" => state.as_str())
+                    .set(jobs as f64);
             }
             let age = counts.oldest_due.and_then(|due| counts.at.duration_since(due).ok());
             gauge!("duely_oldest_due_seconds", "queue" => name.clone())

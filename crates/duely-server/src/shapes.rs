@@ -117,6 +117,9 @@ pub(crate) struct Counts {
     paused: bool,
     /// When these were counted, by the store's clock.
     at: Time,
+    /// The states that this store cannot count, whose 0 means nothing. Only RabbitMQ has any.
+    #[schema(required = false)]
+    uncounted: Vec<String>,
 }
 
 #[derive(ToSchema)]

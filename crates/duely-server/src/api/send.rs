@@ -155,7 +155,9 @@ pub(super) async fn publish(
 }
 
 fn status<'a>(copies: impl IntoIterator<Item = &'a Sent>) -> StatusCode {
-    match copies.into_iter().any(|sent| sent.outcome == Outcome::Created) {
+    let mut copies = copies.into_iter().peekable();
+    // A broker names no copies, and each is new.
+    match copies.peek().is_none() || copies.any(|sent| sent.outcome == Outcome::Created) {
         true => StatusCode::CREATED,
         false => StatusCode::OK,
     }

@@ -15,6 +15,8 @@ export interface Queue extends Record<State, number> {
   oldest_due: string | null;
   paused: boolean;
   at: string;
+  /** The states that this store cannot count. */
+  uncounted?: State[];
   /** Null on a store that keeps no record of them. */
   workers: Worker[] | null;
   minutes: Minute[];

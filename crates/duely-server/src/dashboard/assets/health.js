@@ -2,7 +2,7 @@
 
 import { h } from './dom.js';
 import { count, counted, duration, local, now, relative } from './format.js';
-import { amount, none, tile } from './parts.js';
+import { jobsIn, none, tile } from './parts.js';
 import { exact } from './text.js';
 
 /** @import { Child } from './dom.js' */
@@ -68,7 +68,7 @@ export const waited = (due) => (due ? duration(Math.max(0, now() - Date.parse(du
 export function tiles(queues, link) {
   /** @type {(label: string, state: State, tone?: Tone) => Child} */
   const sum = (label, state, tone) =>
-    tile(label, amount(queues.reduce((jobs, queue) => jobs + queue[state], 0), tone), link?.(state));
+    tile(label, jobsIn(queues, state, tone), link?.(state));
   const [oldest] = queues.flatMap((queue) => queue.oldest_due ?? []).sort();
   return h('div', { class: 'tiles card' },
     sum('Scheduled', 'scheduled'), sum('Ready', 'ready'), sum('Running', 'running'),

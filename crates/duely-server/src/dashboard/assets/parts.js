@@ -6,9 +6,10 @@ import { capital, count } from './format.js';
 import { exact } from './text.js';
 
 /** @import { Child } from './dom.js' */
+/** @import { Queue, State } from '../types.js' */
 /** @typedef {'good' | 'busy' | 'warn' | 'bad' | 'quiet'} Tone */
 
-/** @type {Record<import('../types.js').State, Tone>} */
+/** @type {Record<State, Tone>} */
 export const STATES = { scheduled: 'quiet', ready: 'busy', running: 'good', dead: 'bad', done: 'good' };
 
 /** @type {(tone: Tone, words: string) => HTMLElement} */
@@ -21,6 +22,11 @@ export const none = () => faint('–');
 
 /** @type {(number: number, tone?: Tone) => Child} */
 export const amount = (number, tone) => (number ? h('span', { class: tone }, count(number)) : faint('0'));
+
+/** @type {(queues: Queue[], state: State, tone?: Tone) => Child} */
+export const jobsIn = (queues, state, tone) => (queues.some((queue) => queue.uncounted?.includes(state))
+  ? faint('unknown')
+  : amount(queues.reduce((jobs, queue) => jobs + queue[state], 0), tone));
 
 /** @type {(href: string, text: string) => HTMLElement} */
 export const codeLink = (href, text) => h('a', { class: 'code', href }, exact(text));

@@ -5,7 +5,7 @@ import { lastHour, sparkline } from '../chart.js';
 import { h } from '../dom.js';
 import { counted } from '../format.js';
 import { health, tiles, waited } from '../health.js';
-import { amount, badge, card, empty, finder, heading, table } from '../parts.js';
+import { amount, badge, card, empty, finder, heading, jobsIn, table } from '../parts.js';
 import { queueLink, search } from '../route.js';
 
 /** @import { Queue, State } from '../../types.js' */
@@ -20,7 +20,7 @@ const urgency = (queue) => ['warn', 'bad'].indexOf(health(queue).tone);
 const countOf = (title, state) => [title, (queue) => (queue[state]
   ? h('a', { href: queueLink(queue.name, 'jobs', { state }), tabindex: -1 },
     amount(queue[state], state === 'dead' ? 'bad' : undefined))
-  : amount(0)), 'number'];
+  : jobsIn([queue], state)), 'number'];
 
 /** @param {Queue} queue */
 function status(queue) {
