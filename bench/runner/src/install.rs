@@ -15,6 +15,8 @@ pub fn path(relative: &str) -> PathBuf {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Program {
     Duely,
+    /// Built with Duely's driver, so that both have the same AMQP client.
+    Cascade,
     /// A package in `peers/`.
     Peer(&'static str),
     Node,
@@ -24,7 +26,7 @@ pub enum Program {
 impl Program {
     pub fn install(self) -> Result<()> {
         match self {
-            Self::Duely => build("Cargo.toml", "duely-driver"),
+            Self::Duely | Self::Cascade => build("Cargo.toml", "duely-driver"),
             Self::Peer(package) => build("peers/Cargo.toml", package),
             Self::Node | Self::Bun => run(&mut Command::new(path("peers/js/install"))),
         }
@@ -34,6 +36,7 @@ impl Program {
         let built = |package| Command::new(path(".cache/target/release").join(package));
         let mut interpreter = match self {
             Self::Duely => return built("duely-driver"),
+            Self::Cascade => return built("cascade"),
             Self::Peer(package) => return built(package),
             Self::Node => Command::new("node"),
             Self::Bun => Command::new(path("peers/js/node_modules/.bin/bun")),

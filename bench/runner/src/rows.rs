@@ -58,6 +58,7 @@ pub fn all() -> Vec<Row> {
     let mut rows = redis();
     rows.extend(cluster());
     rows.extend(sqlite());
+    rows.extend(rabbitmq());
     for group in [timing, size, features] {
         rows.extend([REDIS, SQLITE].into_iter().flat_map(group));
     }
@@ -105,6 +106,21 @@ fn sqlite() -> Vec<Row> {
         row("backlog/send-bulk", with_backlog(scattered(BULK)), RATE).against(&[APALIS]).at_least(2.0),
         row("backlog/send-64", with_backlog(scattered(SEND_64)), RATE).against(&[APALIS]).at_least(2.0),
         row("idle/wake-ups", IDLE, WAKE_UPS),
+    ]
+}
+
+#[rustfmt::skip]
+fn rabbitmq() -> Vec<Row> {
+    let row = |name, plan, figure| row(RABBITMQ, name, plan, figure).against(&[CASCADE]);
+    let burst = Plan { due: Due::Scattered, jobs: 20_000, ..Plan::new(Task::Stream) };
+    let steady = Plan { due: Due::Paced, jobs: 3000, per_call: 10, send_ms: 3000, ..burst };
+    let light = Plan { jobs: 500, per_call: 1, send_ms: 5000, ..steady };
+    vec![
+        row("burst", burst, RATE).at_least(2.0),
+        row("lateness/p50", steady, LATE_P50).at_most(0.5),
+        row("lateness/p99", steady, LATE_P99).at_most(0.5),
+        row("lateness-light/p50", light, LATE_P50).at_most(0.5),
+        row("lateness-light/p99", light, LATE_P99).at_most(0.5),
     ]
 }
 

@@ -2,6 +2,7 @@
 
 use crate::install;
 use anyhow::{Context, Result, ensure};
+use std::any::Any;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -16,12 +17,13 @@ pub enum Kind {
     /// Three Redis primaries.
     Cluster,
     Beanstalkd(&'static [&'static str]),
+    RabbitMq,
 }
 
 impl Kind {
     pub fn install(self) -> Result<()> {
         match self {
-            Self::File => Ok(()),
+            Self::File | Self::RabbitMq => Ok(()),
             Self::Redis(_) | Self::Cluster => install::redis().map(drop),
             Self::Beanstalkd(_) => install::beanstalkd(),
         }
@@ -47,8 +49,8 @@ impl Drop for Process {
 
 pub struct Server {
     pub url: String,
-    _process: Option<Process>,
-    _others: Vec<Server>,
+    /// Whatever must live as long as the server.
+    _process: Box<dyn Any>,
     folder: TempDir,
 }
 
@@ -61,7 +63,11 @@ impl Server {
         let (scheme, mut command) = match kind {
             Kind::File => {
                 let url = format!("sqlite://{}", folder.path().join("jobs.db").display());
-                return Ok(Self { url, _process: None, _others: Vec::new(), folder });
+                return Ok(Self { url, _process: Box::new(()), folder });
+            }
+            Kind::RabbitMq => {
+                let broker = duely_testbed::RabbitMq::start();
+                return Ok(Self { url: broker.url(), _process: Box::new(broker), folder });
             }
             Kind::Cluster => return Self::start_cluster(),
             Kind::Redis(extra) => {
@@ -86,12 +92,7 @@ impl Server {
             ensure!(starting, "the {scheme} server did not start");
             std::thread::sleep(Duration::from_millis(5));
         }
-        Ok(Self {
-            url: format!("{scheme}://{address}"),
-            _process: Some(process),
-            _others: Vec::new(),
-            folder,
-        })
+        Ok(Self { url: format!("{scheme}://{address}"), _process: Box::new(process), folder })
     }
 
     fn start_cluster() -> Result<Self> {
@@ -112,7 +113,7 @@ impl Server {
         }
         let [first, others @ ..] = nodes;
         let url = format!("redis+cluster://{}", hosts.join(","));
-        Ok(Self { url, _others: others.into(), ..first })
+        Ok(Self { url, _process: Box::new((first._process, others)), folder: first.folder })
     }
 
     pub fn folder(&self) -> &Path {

@@ -27,7 +27,9 @@ const PLAIN_REDIS: Kind = Kind::Redis(&[]);
 pub const REDIS: System = system("redis", PLAIN_REDIS, Program::Duely);
 pub const CLUSTER: System = system("cluster", Kind::Cluster, Program::Duely);
 pub const SQLITE: System = system("sqlite", Kind::File, Program::Duely);
+pub const RABBITMQ: System = system("rabbitmq", Kind::RabbitMq, Program::Duely);
 
+pub const CASCADE: System = system("base-2 cascade", Kind::RabbitMq, Program::Cascade);
 pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));
 pub const BEE_QUEUE: System = system("bee-queue", PLAIN_REDIS, Program::Node);
 pub const GROUPMQ: System = system("groupmq", PLAIN_REDIS, Program::Node).draining(10_000);

@@ -28,7 +28,9 @@ impl Trial {
     }
 
     fn time_limit(&self, lead_ms: u64) -> Duration {
-        Duration::from_millis(15_000 + lead_ms + self.plan.send_ms + self.plan.jobs / 20)
+        let per_ms = if self.system.server == Kind::RabbitMq { 0.2 } else { 20.0 };
+        let work_ms = (self.plan.jobs as f64 / per_ms) as u64;
+        Duration::from_millis(15_000 + lead_ms + self.plan.send_ms + work_ms)
     }
 
     fn run(&self, server: &Server, lead_ms: u64) -> Result<Figures> {

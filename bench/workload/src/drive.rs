@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tokio::io::AsyncReadExt;
 use tokio::runtime::Builder;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 const HOUR_MS: u64 = 3_600_000;
 /// A scattered drain has to wait for its jobs, so it cannot spread them over an hour.
@@ -58,6 +58,7 @@ pub async fn drive<D: Driver>(setup: &'static Setup) -> Result<Figures> {
     match setup.plan.task {
         Task::Send => send(&mut driver, &setup.plan).await,
         Task::Work => work(&mut driver, setup).await,
+        Task::Stream => stream(&mut driver, &setup.plan).await,
         Task::Idle => driver.work().await.map(|()| Figures::new()),
         task => bail!("{} has no {task:?} task", setup.system),
     }
@@ -126,12 +127,32 @@ async fn work<D: Driver>(driver: &mut D, setup: &Setup) -> Result<Figures> {
         sleep(Duration::from_millis(1)).await;
     }
     found.insert("rate".into(), plan.jobs as f64 * 1e3 / (now() - start));
+    found.extend(audit(driver, plan, ledger).await?);
+    Ok(found)
+}
 
+async fn stream<D: Driver>(driver: &mut D, plan: &Plan) -> Result<Figures> {
+    let ledger = Ledger::open(plan);
+    driver.work().await?;
+    // Time for the worker to subscribe.
+    sleep(Duration::from_secs(1)).await;
+    let (start, span_ms) = (Instant::now(), if plan.due == Due::Paced { plan.send_ms } else { 0 });
+    for from in (0..plan.jobs).step_by(plan.per_call as usize) {
+        sleep_until((start + Duration::from_millis(span_ms * from / plan.jobs)).into()).await;
+        let message = |i| Message::new(i, now() as u64 + fastrand::u64(1..=1000), plan.payload);
+        driver.send_all((from..plan.jobs.min(from + plan.per_call)).map(message).collect()).await?;
+    }
+    ledger.all_ran.notified().await;
+    let mut found = figures([("rate", plan.jobs as f64 / start.elapsed().as_secs_f64())]);
+    found.extend(audit(driver, plan, ledger).await?);
+    Ok(found)
+}
+
+async fn audit<D: Driver>(driver: &mut D, plan: &Plan, ledger: &Ledger) -> Result<Figures> {
     // Room for a second run of some job to show.
     sleep(Duration::from_millis(100)).await;
     expect_stored(driver, plan.backlog).await?;
-    found.extend(ledger.audit()?);
-    Ok(found)
+    ledger.audit()
 }
 
 /// Stores the plan's jobs, of which none is due before `first_due`.

@@ -38,6 +38,9 @@ pub enum Task {
     Send,
     /// Load the jobs, and run them.
     Work,
+    /// Start a worker, and then send it jobs with random delays of up to 1 s: at once, or if they
+    /// are `Paced`, evenly over `send_ms`.
+    Stream,
     /// Start a worker that has nothing to do.
     Idle,
     /// Duely only: run a schedule for `jobs` ticks.
