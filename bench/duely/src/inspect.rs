@@ -63,11 +63,14 @@ async fn list(queue: &Queue<Message>) -> Result<Vec<String>> {
     }
 }
 
-async fn median_micros(ids: &[String], operation: impl AsyncFn(&str) -> Result<()>) -> Result<f64> {
+pub async fn median_micros<T>(
+    inputs: &[T],
+    operation: impl AsyncFn(&T) -> Result<()>,
+) -> Result<f64> {
     let mut times = Vec::new();
-    for id in ids {
+    for input in inputs {
         let start = Instant::now();
-        operation(id).await?;
+        operation(input).await?;
         times.push(start.elapsed());
     }
     times.sort();

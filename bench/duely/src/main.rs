@@ -1,5 +1,6 @@
 //! Duely, on its default settings and tokio's default runtime.
 
+mod browse;
 mod inspect;
 mod jobs;
 mod ticks;
@@ -14,6 +15,7 @@ use workload::{Figures, Message, Setup, Task, drive, serve};
 async fn measure(setup: &'static Setup) -> Result<Figures> {
     match setup.plan.task {
         Task::Inspect => inspect::measure(setup).await,
+        Task::Browse => browse::measure(setup).await,
         Task::Tick => ticks::measure(setup).await,
         _ if setup.plan.payload == Tiny::SIZE => drive::<Jobs<Tiny>>(setup).await,
         _ => drive::<Jobs<Message>>(setup).await,

@@ -2,7 +2,7 @@
 
 use crate::row::{Figure, Row, row};
 use crate::systems::*;
-use workload::{Due, Feature, Plan, Task};
+use workload::{Due, Feature, PAGES, Plan, Task};
 
 const RATE: Figure = Figure { name: "rate", unit: "jobs/s" };
 const JOB_TIME: Figure = Figure { name: "job_micros", unit: "µs/job" };
@@ -59,7 +59,7 @@ pub fn all() -> Vec<Row> {
     rows.extend(cluster());
     rows.extend(sqlite());
     rows.extend(rabbitmq());
-    for group in [timing, size, features] {
+    for group in [timing, size, dashboard, features] {
         rows.extend([REDIS, SQLITE].into_iter().flat_map(group));
     }
     rows
@@ -149,6 +149,18 @@ fn size(store: System) -> Vec<Row> {
         row("ties/cancel", TIES, CANCEL).against_plan(few_ties).at_most(2.0),
         row("ties/list", TIES, RATE).against_plan(few_ties),
     ]
+}
+
+fn dashboard(store: System) -> Vec<Row> {
+    // Nothing is timed while sending; `send_ms` only gives the run time to load its jobs.
+    let among = |jobs| Plan { jobs, keys: jobs / 10, send_ms: 240_000, ..Plan::new(Task::Browse) };
+    let pages = PAGES.map(|(name, _)| (name, Figure { name, unit: "µs" }));
+    let figures = pages.into_iter().chain([("lateness-p50", LATE_P50), ("lateness-p99", LATE_P99)]);
+    let compare = |(name, figure)| {
+        let large = row(store, &format!("dashboard/{name}"), among(MILLION), figure);
+        large.against_plan(among(1000)).at_most(3.0)
+    };
+    figures.map(compare).collect()
 }
 
 #[rustfmt::skip]

@@ -5,10 +5,12 @@
 
 mod drive;
 mod ledger;
+mod pages;
 mod plan;
 
 pub use drive::{Driver, drive, load, serve};
 pub use ledger::{handle, lateness};
+pub use pages::PAGES;
 pub use plan::{Due, Feature, Plan, Setup, Task};
 
 use serde::{Deserialize, Serialize};

@@ -47,6 +47,8 @@ pub enum Task {
     Tick,
     /// Duely only: list, get, move and cancel jobs that all have one due time.
     Inspect,
+    /// Duely only: make the calls of each of the dashboard's pages.
+    Browse,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Debug)]
