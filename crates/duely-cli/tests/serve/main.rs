@@ -6,3 +6,4 @@ mod delivery;
 mod lifetime;
 mod outsiders;
 mod rig;
+mod robots;

@@ -105,7 +105,8 @@ impl Robots {
             }
             (Answer::BadMessage | Answer::BadRobot, _) => {
                 jobs.iter().for_each(|job| job.fail(give_up(&reason)));
-                return Ok(());
+                // A job that is retried later goes on after the parts that were accepted.
+                return if before.sent > 0 { Ok(()) } else { bookmark.remove(before).await };
             }
             (Answer::Throttled(wait), _) => {
                 let held = duely_syntax::format_duration(wait);

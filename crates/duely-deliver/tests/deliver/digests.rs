@@ -72,6 +72,7 @@ async fn one_refused_alert_does_not_take_its_digest_along() {
     assert_says(reason, "430101");
     assert_eq!((alerts_of(&robot), rig.attempts().await), (numbered(100), vec![1; 100]));
     assert!(robot.requests().len() < 30 && robot.throttled() == 0);
+    assert_eq!(rig.bookmarks().await, 0);
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 use crate::rig::{Rig, errcode, to};
-use duely::{Bytes, Settings};
+use duely::Settings;
 use duely_testbed::{Robot, Vendor};
 use std::convert::identity;
 
@@ -10,10 +10,6 @@ fn dense(bytes: usize) -> String {
         text += &format!("磁盘{}\"已满\\\u{1}🔥", text.len());
     }
     text
-}
-
-async fn bookmarks(rig: &Rig) -> u64 {
-    rig.test.duely().queue::<Bytes>("duely.bookmarks").stats().await.unwrap().scheduled
 }
 
 #[tokio::test]
@@ -30,7 +26,7 @@ async fn long_text_arrives_whole_and_in_its_place_within_the_window() {
         assert!(texts.concat() == messages.concat(), "{vendor:?}: {:?}", rig.reasons().await);
         assert!((at_least..at_least * 2).contains(&(texts.len() - 2)), "{}", texts.len());
         assert_eq!((robot.throttled(), robot.requests().len()), (0, texts.len()));
-        assert_eq!((rig.attempts().await, bookmarks(&rig).await), (vec![1; 3], 0));
+        assert_eq!((rig.attempts().await, rig.bookmarks().await), (vec![1; 3], 0));
     }
 }
 
@@ -78,7 +74,7 @@ async fn a_message_that_died_midway_goes_on_from_there_when_it_is_retried() {
     rig.run_for(60).await;
     rig.queue.retry(&sent.id).await.unwrap();
     rig.run_for(60).await;
-    assert_eq!((robot.texts().concat(), bookmarks(&rig).await), (dense(5000), 0));
+    assert_eq!((robot.texts().concat(), rig.bookmarks().await), (dense(5000), 0));
 }
 
 #[tokio::test]

@@ -70,6 +70,10 @@ impl Rig {
         self.jobs(JobState::Done).await.iter().map(|job| job.attempt).collect()
     }
 
+    pub(crate) async fn bookmarks(&self) -> u64 {
+        self.test.duely().queue::<Bytes>("duely.bookmarks").stats().await.unwrap().scheduled
+    }
+
     /// The second at which the robot took each message.
     pub(crate) fn seconds(&self, robot: &Robot) -> Vec<u64> {
         robot.posts().iter().map(|it| it.at.duration_since(self.began).unwrap().as_secs()).collect()
