@@ -82,7 +82,8 @@ impl serde_json::ser::Formatter for Harmless {
 
 /// Sends the log to stderr, filtered by `DUELY_LOG`.
 pub(crate) fn start_log(as_json: bool) {
-    let filter = EnvFilter::try_from_env("DUELY_LOG").unwrap_or_else(|_| "warn,duely=info".into());
+    let filter =
+        EnvFilter::try_from_env("DUELY_LOG").unwrap_or_else(|_| "warn,duely=info,lapin=off".into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Log);
     let log = log.with_ansi(false).with_target(false);
     if as_json { log.with_writer(io::stderr).json().flatten_event(true).init() } else { log.init() }

@@ -82,7 +82,7 @@ impl Place {
         }
     }
 
-    /// Declares it, and first the queue that it drains into.
+    /// Declares it, with the queues that its messages go on to.
     pub(super) async fn declare(&self, channel: &Channel, namespace: &str) -> lapin::Result<()> {
         let text = |text: &str| AMQPValue::LongString(text.into());
         let mut arguments = FieldTable::default();
@@ -113,7 +113,14 @@ impl Place {
             }
         }
         let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-        channel.queue_declare(self.name(namespace), durable, arguments).await.map(drop)
+        channel.queue_declare(self.name(namespace), durable, arguments).await?;
+        // Counting a queue that does not exist puts an error in the broker's log.
+        if let Self::Ready(queue) = self {
+            for place in [Self::Suspects(queue.clone()), Self::Dead(queue.clone())] {
+                Box::pin(place.declare(channel, namespace)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// How many messages wait in this queue, which must exist.
