@@ -44,6 +44,8 @@ struct Jobs {
     finished: Vec<Finished>,
     /// Tasks that take from `waiting` until it is empty. Reusing one costs less than a spawn.
     runners: usize,
+    /// Those of them that have yet to take their first batch.
+    starting: usize,
 }
 
 impl Floor {
@@ -56,6 +58,7 @@ impl Floor {
         let more = new.len().min(self.listener.concurrency - jobs.runners);
         jobs.waiting.extend(new);
         jobs.runners += more;
+        jobs.starting += more;
         drop(jobs);
         while runners.try_join_next().is_some() {}
         for _ in 0..more {
@@ -77,21 +80,27 @@ impl Floor {
     /// When the oldest job that still waits for a busy handler was claimed.
     pub(super) fn waiting_since(&self) -> Option<Instant> {
         let jobs = self.jobs.lock();
-        let oldest = jobs.waiting.front().filter(|_| jobs.runners == self.listener.concurrency);
-        oldest.map(|job| job.claim.asked)
+        let oldest = jobs.waiting.get(self.spoken_for(&jobs));
+        oldest.filter(|_| jobs.runners == self.listener.concurrency).map(|job| job.claim.asked)
     }
 
-    /// Finishes, unstarted, the jobs that wait.
-    pub(super) fn hand_back(&self) {
-        let Jobs { waiting, finished, .. } = &mut *self.jobs.lock();
-        finished.extend(waiting.drain(..).map(Finished::unstarted));
+    /// Finishes, unstarted, the jobs that wait for a busy handler, or `all` that have not started.
+    pub(super) fn hand_back(&self, all: bool) {
+        let jobs = &mut *self.jobs.lock();
+        let kept = if all { 0 } else { self.spoken_for(jobs) };
+        jobs.finished.extend(jobs.waiting.drain(kept..).map(Finished::unstarted));
+    }
+
+    /// How many of the waiting jobs are about to start, however long their claim took.
+    fn spoken_for(&self, jobs: &Jobs) -> usize {
+        jobs.waiting.len().min(jobs.starting * self.listener.batch)
     }
 
     async fn run(self: Arc<Self>) {
         let (mut batch, mut ended) = (Vec::new(), Vec::new());
         let mut claim = None;
         let mut config = self.consumer.config();
-        while self.next(&mut ended, &mut batch) {
+        while self.next(claim.is_none(), &mut ended, &mut batch) {
             // Handlers that never wait would otherwise keep the pump off this thread.
             tokio::task::coop::consume_budget().await;
             if claim.replace(batch[0].token.lease) != Some(batch[0].token.lease) {
@@ -116,8 +125,9 @@ impl Floor {
     }
 
     /// Hands in what has `ended`, and takes the next batch. False ends the runner.
-    fn next(&self, ended: &mut Vec<Finished>, batch: &mut Vec<Arc<Held>>) -> bool {
+    fn next(&self, is_new: bool, ended: &mut Vec<Finished>, batch: &mut Vec<Arc<Held>>) -> bool {
         let mut jobs = self.jobs.lock();
+        jobs.starting -= usize::from(is_new);
         let ring = !ended.is_empty() && jobs.finished.is_empty();
         jobs.finished.append(ended);
         batch.extend(jobs.waiting.pop_front());
@@ -130,8 +140,10 @@ impl Floor {
             batch.push(next);
         }
         jobs.runners -= usize::from(batch.is_empty());
+        // A short batch leaves jobs waiting that the pump thought spoken for.
+        let leaves = is_new && batch.len() < self.listener.batch && !jobs.waiting.is_empty();
         drop(jobs);
-        if ring || batch.is_empty() {
+        if ring || leaves || batch.is_empty() {
             self.bell.notify_one();
         }
         !batch.is_empty()

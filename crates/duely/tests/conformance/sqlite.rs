@@ -63,3 +63,19 @@ async fn drained_keys_and_purged_jobs_leave_no_row() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_job_starts_however_slow_its_claim_was() -> anyhow::Result<()> {
+    let (path, url, _folder) = file();
+    let bed = Bed::open(&url).await;
+    // One claim is all that this rate allows, so a job that is handed back never runs.
+    let mut worker = bed.listen(|it| it.concurrency(1).rate("1/1h").lease(secs(600))).await;
+    bed.queue.send("a").after(secs(1)).await?;
+    let other = Connection::open(path)?;
+    other.busy_timeout(secs(60))?;
+    other.execute_batch("BEGIN IMMEDIATE")?;
+    tokio::time::sleep(secs(4)).await;
+    drop(other);
+    assert_eq!(worker.finish(1).await, "a");
+    Ok(())
+}

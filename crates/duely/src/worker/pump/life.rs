@@ -38,7 +38,7 @@ impl Pump {
     pub(in crate::worker) async fn run(mut self, mut phase: watch::Receiver<Phase>) {
         self.work_until(&mut phase, Phase::Grace).await;
         self.closing = true;
-        self.floor.hand_back();
+        self.floor.hand_back(true);
         self.work_until(&mut phase, Phase::Over).await;
         self.interrupt().await;
         // Give up on a store that is away: the leases will lapse.

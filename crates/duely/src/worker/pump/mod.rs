@@ -92,7 +92,7 @@ impl Pump {
         self.holdings.stop_lapsed(now);
         if self.patience_ends().is_some_and(|end| end <= now) {
             // Handlers have slowed down, and another worker may be free.
-            self.floor.hand_back();
+            self.floor.hand_back(false);
             self.prefetch = Prefetch::new(now);
         }
         self.prefetch.fade(now);
