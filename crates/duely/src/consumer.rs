@@ -29,6 +29,15 @@ pub(crate) struct Turn {
     pub tick_at: Option<Instant>,
     /// Something changed that the reply does not cover: ask again at once.
     pub again: bool,
+    ticked: bool,
+}
+
+impl Turn {
+    /// As `again`, for a call that must end. A schedule can tick faster than the store answers, so
+    /// only the call's first tick counts.
+    pub(crate) fn again_once(&self, has_ticked: &mut bool) -> bool {
+        self.again && !(self.ticked && std::mem::replace(has_ticked, true))
+    }
 }
 
 /// A name that tells people where a consumer runs. Nothing depends on its being unique.
@@ -85,10 +94,10 @@ impl Consumer {
             again = true;
         }
         // Claimed jobs are in hand, so a failure from here on must not lose the reply.
-        let mut next_tick = self.config().document.next_tick();
+        let (mut next_tick, mut ticked) = (self.config().document.next_tick(), false);
         if next_tick.is_some_and(|tick| tick <= now / 1000) {
             match self.tick(queue, now / 1000).await {
-                Ok(()) => again = true,
+                Ok(()) => (again, ticked) = (true, true),
                 Err(error) => {
                     tracing::warn!(queue = queue.name(), %error, "cannot make a schedule's job");
                     next_tick = Some(now / 1000 + 1000);
@@ -109,7 +118,7 @@ impl Consumer {
             wait => arrived + wait.min(POLL),
         };
         let claim_at = if again { arrived } else { reply.next.map_or(arrived + POLL, local) };
-        Ok(Turn { reply, claim_at, tick_at: next_tick.map(local), again })
+        Ok(Turn { reply, claim_at, tick_at: next_tick.map(local), again, ticked })
     }
 
     /// Every consumer tries, and the compare-and-set lets one succeed.

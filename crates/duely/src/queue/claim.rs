@@ -86,11 +86,12 @@ impl<T> Queue<T> {
         wait: Duration,
         stop: impl Future<Output = ()>,
     ) -> Result<Vec<Claimed>> {
-        let mut stop = std::pin::pin!(stop);
+        let (mut stop, mut ticked) = (std::pin::pin!(stop), false);
         let (consumer, began, mut watch) = (self.consumer(), Instant::now(), None);
         let claim = Claim { max: max.min(MAX_JOBS), followers: 0, suspect: true, lease_each: true };
         loop {
             let turn = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
+            let changed = turn.again_once(&mut ticked);
             let (now, worker) = (turn.reply.now / 1000, consumer.name());
             let lease_until = time::from_millis(now) + consumer.config().policy.lease;
             let (mut claimed, mut unfit) = (Vec::new(), Vec::new());
@@ -106,7 +107,7 @@ impl<T> Queue<T> {
                     claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
                 }
             }
-            let again = turn.again || !unfit.is_empty();
+            let again = changed || !unfit.is_empty();
             if !unfit.is_empty() {
                 // A failure must not lose the jobs in hand. These come round again when they lapse.
                 let burial = Exchange { settle: unfit, ..Exchange::default() };
@@ -180,10 +181,10 @@ impl<T> Queue<T> {
     /// Makes the jobs of this queue's schedules that are due, and returns the time to the next
     /// tick. Consumers do this themselves; a server calls it for queues that may have none.
     pub async fn tick(&self) -> Result<Option<Duration>> {
-        let consumer = self.consumer();
+        let (consumer, mut ticked) = (self.consumer(), false);
         loop {
             let turn = consumer.exchange(self, Exchange::default()).await?;
-            if !turn.again {
+            if !turn.again_once(&mut ticked) {
                 return Ok(turn.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
             }
         }
