@@ -41,7 +41,7 @@ struct Hands {
 impl Clock {
     /// A clock that shows this time.
     pub fn at(time: SystemTime) -> Self {
-        Self(Arc::new(Hands { now: to_millis(time).into(), stores: Mutex::default() }))
+        Self(Arc::new(Hands { now: to_millis(time).min(LATEST).into(), stores: Mutex::default() }))
     }
 
     /// Connects to a SQLite, memory or Redis store that keeps this clock's time.
@@ -56,12 +56,12 @@ impl Clock {
 
     /// Moves it forward, and wakes the workers.
     pub fn advance(&self, by: Duration) {
-        self.set(self.now() + by);
+        self.set(from_millis(self.millis().saturating_add(millis(by)).min(LATEST)));
     }
 
-    /// Moves it to any time, and wakes the workers.
+    /// Moves it to any time up to the year 9999, and wakes the workers.
     pub fn set(&self, time: SystemTime) {
-        self.0.now.store(to_millis(time), SeqCst);
+        self.0.now.store(to_millis(time).min(LATEST), SeqCst);
         self.0.stores.lock().iter().filter_map(Weak::upgrade).for_each(|store| store.wake_all());
     }
 

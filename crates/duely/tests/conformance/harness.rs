@@ -74,3 +74,15 @@ async fn a_failed_assertion_prints_what_was_sent() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_clock_stops_in_the_year_9999() -> anyhow::Result<()> {
+    let (mut test, queue) = running([Listener::new("jobs", async |_: Job<u32>| {})]).await?;
+    queue.send(1).after(secs(7000 * 365 * 86_400)).await?;
+    test.clock().advance(Duration::MAX);
+    let end = test.clock().now();
+    assert!(jiff::Timestamp::try_from(end)?.to_string().starts_with("9999-12-30"));
+    test.clock().set(end + secs(1 << 50));
+    assert_eq!((test.run_due().await?, test.clock().now()), (1, end));
+    Ok(())
+}
