@@ -14,8 +14,8 @@ pub(crate) struct Document {
     pub listener: Settings,
     pub declared: Settings,
     pub operator: Settings,
-    /// The listener's, so that even one with no settings leaves a document, and misses it after
-    /// the store has lost its data.
+    /// The one that the last worker bound, which the next may drop. It also gives a listener with no
+    /// settings a document to miss after the store has lost its data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
     pub schedules: BTreeMap<String, Ticker>,

@@ -116,15 +116,18 @@ impl<T> Queue<T> {
         Ok(())
     }
 
-    /// Stores what a listener declares, in place of what its last deploy did. A schedule is the
-    /// business of the `worker` alone.
+    /// Stores what a listener declares, in place of what its last deploy did. Making a
+    /// schedule, and dropping one or a binding, is the business of the `worker` alone.
     pub(crate) async fn adopt(&self, declaration: &Declaration, worker: bool) -> Result<Config> {
         declaration.settings.check()?;
+        declaration.topic.iter().try_for_each(|name| duely_syntax::check_name("topic", name))?;
         let check = |rule| Schedule::<Bytes>::new(rule).check(&self.untyped());
         let ticker = declaration.schedule.clone().map(check).transpose()?;
         let config = self.configure(|document, now| {
             document.listener = declaration.settings.clone();
-            document.topic = declaration.topic.clone();
+            if worker && document.topic.is_none() {
+                document.topic = declaration.topic.clone();
+            }
             match &ticker {
                 Some(ticker) if worker => document.schedule(OWN_SCHEDULE, ticker.clone(), now)?,
                 None if worker => drop(document.schedules.remove(OWN_SCHEDULE)),
@@ -136,6 +139,14 @@ impl<T> Queue<T> {
         if let Some(topic) = &declaration.topic {
             self.duely().topic::<Bytes>(topic).bind(self.name()).await?;
         }
-        Ok(config)
+        let dropped = |old: &&String| worker && declaration.topic.as_ref() != Some(*old);
+        let Some(old) = config.document.topic.as_ref().filter(dropped) else { return Ok(config) };
+        // Forgotten last, so that the next start finishes what a crash here leaves.
+        self.duely().topic::<Bytes>(old).unbind(self.name()).await?;
+        self.configure(|document, _| {
+            document.topic = declaration.topic.clone();
+            Ok(())
+        })
+        .await
     }
 }

@@ -150,8 +150,8 @@ impl Listener {
         self
     }
 
-    /// Declares nothing. Otherwise a listener's settings and schedule, even if it has none, take
-    /// the place of those of the last listener that started on the queue.
+    /// Declares nothing. Otherwise a listener's settings, topic and schedule, even if it has none,
+    /// take the place of those of the last listener that started on the queue.
     pub fn guest(mut self) -> Self {
         self.declaration = None;
         self

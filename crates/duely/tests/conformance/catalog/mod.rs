@@ -12,3 +12,4 @@ mod retries;
 pub(crate) mod scale;
 mod schedules;
 mod settings;
+mod topics;
