@@ -60,8 +60,8 @@ pub use settings::{Setting, Settings, Source};
 pub use time::When;
 pub use topic::{Published, Publishing, Topic};
 pub use worker::{
-    HandlerResult, Job, Listener, Retry, State, Worker, give_up, hold_key, move_to_key, retry_in,
-    snooze,
+    HandlerResult, Job, Listener, Retry, State, StopSignals, Worker, give_up, hold_key,
+    move_to_key, retry_in, snooze,
 };
 
 /// ```

@@ -9,6 +9,7 @@ mod job;
 mod listener;
 mod pump;
 mod state;
+mod stop_signals;
 
 pub(crate) use ending::Ending;
 pub use ending::{HandlerResult, Retry, give_up, hold_key, move_to_key, retry_in, snooze};
@@ -16,6 +17,7 @@ pub use job::Job;
 pub use listener::Listener;
 pub(crate) use pump::Pump;
 pub use state::State;
+pub use stop_signals::StopSignals;
 
 use crate::__private::Discovered;
 use crate::{Duely, Error, ErrorKind, Result};
@@ -115,13 +117,23 @@ impl Worker {
         self
     }
 
-    /// Runs until SIGTERM or Ctrl-C, then shuts down cleanly. A second signal ends the grace period.
+    /// Runs until SIGTERM or Ctrl-C, then shuts down cleanly. Ctrl-C after that ends the grace
+    /// period.
     pub async fn run_until_signal(self) -> Result<()> {
-        let after = |count| {
-            signals(count)
-                .map_err(|error| Error::invalid(error).context("cannot listen for signals"))
+        self.run_until_signal_or(std::future::pending::<()>()).await
+    }
+
+    /// As [`run_until_signal`](Self::run_until_signal), but also shuts down when `stop` completes.
+    pub async fn run_until_signal_or(self, stop: impl Future) -> Result<()> {
+        let (mut first, mut all) = (StopSignals::new()?, StopSignals::new()?);
+        let stop = async {
+            tokio::select! { () = first.asked() => {}, () = async { drop(stop.await) } => {} }
         };
-        self.run(after(1)?, after(2)?).await
+        let hurry = async {
+            all.asked().await;
+            all.insisted().await;
+        };
+        self.run(stop, hurry).await
     }
 
     /// Runs until `stop` completes, then shuts down cleanly.
@@ -215,23 +227,6 @@ impl Worker {
         }
         Ok(())
     }
-}
-
-/// Completes after this many signals to stop.
-fn signals(count: usize) -> std::io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let (mut terminate, mut interrupt) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
-    };
-    #[cfg(windows)]
-    let (mut terminate, mut interrupt) =
-        (tokio::signal::windows::ctrl_close()?, tokio::signal::windows::ctrl_c()?);
-    Ok(async move {
-        for _ in 0..count {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        }
-    })
 }
 
 async fn join(pumps: &mut JoinSet<()>) {

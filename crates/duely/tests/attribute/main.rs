@@ -2,6 +2,7 @@
 
 mod discovery;
 mod shapes;
+mod spawned;
 
 #[test]
 fn a_mistake_is_a_compile_error_that_points_at_it() {

@@ -16,7 +16,8 @@ fn stuck(job: Job<String>) {
 }
 
 #[tokio::test]
-async fn a_second_signal_ends_the_process_in_spite_of_a_stuck_function() -> anyhow::Result<()> {
+async fn only_ctrl_c_ends_the_grace_period_and_does_so_in_spite_of_a_stuck_function()
+-> anyhow::Result<()> {
     if let Ok(url) = std::env::var(STORE) {
         let worker = Duely::connect(url).await?.worker().grace(secs(3600));
         let listener = Listener::blocking("jobs", stuck).lease(secs(1)).concurrency(1);
@@ -27,12 +28,15 @@ async fn a_second_signal_ends_the_process_in_spite_of_a_stuck_function() -> anyh
     bed.queue.send_all((0..20).map(|_| NewJob::new("later").after(secs(3600)))).await?;
     bed.send("stuck").await;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("signals::a_second_signal").env(STORE, &place.url).stdout(Stdio::null());
+    command.arg("signals::only_ctrl_c").env(STORE, &place.url).stdout(Stdio::null());
     let mut process = Process::spawn(&mut command);
     assert_eq!(bed.duely.queue::<String>("begun").claim(1, secs(120)).await?.len(), 1);
 
     process.signal("TERM");
     tokio::time::sleep(ms(1200)).await;
+    process.signal("TERM");
+    tokio::time::sleep(secs(3)).await;
+    assert!(process.is_running());
     process.signal("INT");
     assert!(process.wait(secs(120)).success());
     assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.attempt, 1);
