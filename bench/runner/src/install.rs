@@ -17,6 +17,8 @@ pub enum Program {
     Duely,
     /// Built with Duely's driver, so that both have the same AMQP client.
     Cascade,
+    /// The `duely` command, and the driver that runs it.
+    Binary,
     /// A package in `peers/`.
     Peer(&'static str),
     Node,
@@ -27,6 +29,10 @@ impl Program {
     pub fn install(self) -> Result<()> {
         match self {
             Self::Duely | Self::Cascade => build("Cargo.toml", "duely-driver"),
+            Self::Binary => {
+                build("../Cargo.toml", "duely-cli")?;
+                build("Cargo.toml", "binary-driver")
+            }
             Self::Peer(package) => build("peers/Cargo.toml", package),
             Self::Node | Self::Bun => run(&mut Command::new(path("peers/js/install"))),
         }
@@ -37,6 +43,7 @@ impl Program {
         let mut interpreter = match self {
             Self::Duely => return built("duely-driver"),
             Self::Cascade => return built("cascade"),
+            Self::Binary => return built("binary-driver"),
             Self::Peer(package) => return built(package),
             Self::Node => Command::new("node"),
             Self::Bun => Command::new(path("peers/js/node_modules/.bin/bun")),

@@ -49,8 +49,13 @@ impl Row {
     }
 
     /// Compares with Duely itself on another plan.
-    pub fn against_plan(mut self, plan: Plan) -> Self {
-        self.rivals.push(Trial::new(self.duely.system, plan));
+    pub fn against_plan(self, plan: Plan) -> Self {
+        let system = self.duely.system;
+        self.against_trial(system, plan)
+    }
+
+    pub fn against_trial(mut self, system: System, plan: Plan) -> Self {
+        self.rivals.push(Trial::new(system, plan));
         self
     }
 
@@ -64,7 +69,7 @@ impl Row {
 
     /// A target that is a ratio to the peers goes with them.
     pub fn drop_peers(&mut self) {
-        if self.rivals.iter().any(|rival| rival.system != self.duely.system) {
+        if self.rivals.iter().any(|rival| !rival.system.is_duely()) {
             self.rivals.clear();
             self.target = None;
         }

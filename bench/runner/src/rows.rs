@@ -62,7 +62,28 @@ pub fn all() -> Vec<Row> {
     for group in [timing, size, dashboard, features] {
         rows.extend([REDIS, SQLITE].into_iter().flat_map(group));
     }
+    rows.extend(served());
+    rows.extend(command_line(REDIS_CLI, REDIS));
+    rows.extend(command_line(SQLITE_CLI, SQLITE));
     rows
+}
+
+fn served() -> Vec<Row> {
+    let for_a_second = Plan { jobs: MILLION, ..SEND_64 };
+    vec![
+        row(HTTP, "send-64", for_a_second, RATE).against(&[HEALTHZ]).at_least(0.5),
+        row(HTTP, "claim-and-settle", UNDELAYED, RATE),
+        row(WEBHOOKS, "deliveries", SHORT, RATE),
+    ]
+}
+
+fn command_line(cli: System, library: System) -> Vec<Row> {
+    let export = Plan { task: Task::Export, ..UNDELAYED };
+    vec![
+        row(cli, "import", BULK, RATE).against(&[library]).at_least(0.5),
+        row(cli, "recv", UNDELAYED, RATE).against(&[library]).at_least(0.5),
+        row(cli, "export", export, RATE).against_trial(library, UNDELAYED).at_least(0.5),
+    ]
 }
 
 #[rustfmt::skip]

@@ -17,6 +17,10 @@ const fn system(name: &'static str, server: Kind, driver: Program) -> System {
 }
 
 impl System {
+    pub fn is_duely(self) -> bool {
+        matches!(self.driver, Program::Duely | Program::Binary)
+    }
+
     pub const fn draining(self, most_jobs: u64) -> Self {
         Self { most_jobs, ..self }
     }
@@ -28,6 +32,12 @@ pub const REDIS: System = system("redis", PLAIN_REDIS, Program::Duely);
 pub const CLUSTER: System = system("cluster", Kind::Cluster, Program::Duely);
 pub const SQLITE: System = system("sqlite", Kind::File, Program::Duely);
 pub const RABBITMQ: System = system("rabbitmq", Kind::RabbitMq, Program::Duely);
+
+pub const HTTP: System = system("redis/http", PLAIN_REDIS, Program::Binary);
+pub const HEALTHZ: System = System { name: "/healthz", ..HTTP };
+pub const WEBHOOKS: System = System { name: "redis/webhook", ..HTTP };
+pub const REDIS_CLI: System = System { name: "redis/cli", ..HTTP };
+pub const SQLITE_CLI: System = system("sqlite/cli", Kind::File, Program::Binary);
 
 pub const CASCADE: System = system("base-2 cascade", Kind::RabbitMq, Program::Cascade);
 pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));

@@ -1,6 +1,5 @@
 //! Runs a system through a plan, and keeps what came of it.
 
-use crate::install::Program;
 use crate::probe;
 use crate::row::Row;
 use crate::server::{Kind, Process, Server};
@@ -45,7 +44,7 @@ impl Trial {
         let mut found = read_figures(&mut driver, self.time_limit(lead_ms))?;
 
         let early = found.get("early").copied().unwrap_or(0.0);
-        ensure!(system.driver != Program::Duely || early == 0.0, "{early} jobs ran early");
+        ensure!(!system.is_duely() || early == 0.0, "{early} jobs ran early");
         if plan.task == Task::Idle {
             found.extend(probe::idle(driver.0.id(), redis.as_mut())?);
         }

@@ -38,7 +38,7 @@ impl Message {
     const FRAME: usize = r#"{"i":,"due":,"pad":""}"#.len();
 
     /// A message that is `size` bytes long as JSON, if that leaves room for its numbers.
-    fn new(i: u64, due: u64, size: usize) -> Self {
+    pub fn new(i: u64, due: u64, size: usize) -> Self {
         let digits = |n: u64| n.checked_ilog10().unwrap_or(0) as usize + 1;
         let pad = "x".repeat(size.saturating_sub(Self::FRAME + digits(i) + digits(due)));
         Self { i, due, pad }

@@ -49,6 +49,8 @@ pub enum Task {
     Inspect,
     /// Duely only: make the calls of each of the dashboard's pages.
     Browse,
+    /// The command line only: load the jobs, and write them out.
+    Export,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Debug)]
