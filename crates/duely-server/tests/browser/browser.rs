@@ -19,7 +19,8 @@ pub(crate) struct Browser {
     /// The page's text when it was last read, to show if the test fails.
     seen: RefCell<String>,
     _driver: Process,
-    _home: TempDir,
+    /// Holds its profile and its downloads.
+    pub home: TempDir,
 }
 
 impl Browser {
@@ -49,7 +50,8 @@ impl Browser {
         ];
         // Chromium's sandbox refuses to run as root.
         args.extend((home.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-        let wanted = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "SEVERE" } });
+        let prefs = json!({ "download.default_directory": home.path() });
+        let wanted = json!({ "goog:chromeOptions": { "args": args, "prefs": prefs }, "goog:loggingPrefs": { "browser": "SEVERE" } });
         let client = ClientBuilder::new(HttpConnector::new())
             .capabilities(serde_json::from_value(wanted).unwrap())
             .connect(&format!("http://{address}"))
@@ -58,7 +60,7 @@ impl Browser {
         let id = client.session_id().await.unwrap().unwrap();
         client.goto(url).await.unwrap();
         let session = format!("http://{address}/session/{id}");
-        Self { client, session, seen: RefCell::default(), _driver: driver, _home: home }
+        Self { client, session, seen: RefCell::default(), _driver: driver, home }
     }
 
     /// The value of a JavaScript expression.

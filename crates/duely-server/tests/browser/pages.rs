@@ -1,9 +1,11 @@
 //! What each page says.
 
-use crate::browser::ENTER;
+use crate::browser::{Browser, ENTER};
 use crate::scene;
-use crate::site::{HOUR, Site};
-use duely::NewJob;
+use crate::site::{HOUR, Site, serve};
+use duely::{Duely, NewJob, Settle};
+use duely_server::{Auth, Server};
+use duely_testbed::RabbitMq;
 use serde_json::json;
 
 /// Each page's name, its address, and words that it shows in the shop and on an empty store.
@@ -87,4 +89,33 @@ async fn jobs_are_paged_and_found_by_id_and_key() {
     browser.click("mail").await;
     browser.fill("Find by id", &format!("job-119{ENTER}")).await;
     browser.sees("k119").await;
+}
+
+#[tokio::test]
+async fn on_a_broker_dead_jobs_are_retried_and_the_rest_says_why_it_cannot() {
+    let broker = RabbitMq::start();
+    let duely = Duely::connect(broker.url()).await.unwrap();
+    let mail = duely.queue::<String>("mail");
+    mail.send("hello").await.unwrap();
+    let claimed = mail.claim(1, HOUR).await.unwrap();
+    mail.settle([(&claimed[0].token, Settle::Dead("refused".into()))]).await.unwrap();
+    let port = serve(Server::new(duely, Auth::loopback()).router()).await;
+    let browser = Browser::open(&format!("http://127.0.0.1:{port}/")).await;
+    browser.sees("Not on this store").await;
+    browser.portray("broker-queues").await;
+
+    browser.fill("Open a queue", &format!("mail{ENTER}")).await;
+    browser.click("the dead ones").await;
+    browser.sees("refused").await;
+    assert_eq!(browser.texts("main button").await, ["Look again", "Retry all", "Discard all"]);
+    browser.portray("broker-dead").await;
+    browser.click("Retry all").await;
+    browser.answer("Retry jobs").await;
+    browser.sees("Retried 1 job.").await;
+    assert_eq!(mail.claim(1, HOUR).await.unwrap()[0].job.payload, "hello");
+
+    for (tab, words) in [("keys", "does not support keys"), ("workers", "no record of workers")] {
+        browser.visit(&format!("/queues/mail/{tab}")).await;
+        browser.sees(words).await;
+    }
 }

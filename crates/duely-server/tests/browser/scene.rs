@@ -32,7 +32,7 @@ pub(crate) async fn shop() -> Site {
             if queue.name() == "mail" && matches!(minute, 12 | 20 | 21 | 29 | 41 | 42 | 43) {
                 for n in 0..3 {
                     let user = 7000 + minute * 10 + n;
-                    let job = mail.send(&letter(user)).id(format!("mail-{user}"));
+                    let job = mail.send(letter(user)).id(format!("mail-{user}"));
                     job.header("trace", format!("4bf92f3577b3{user}")).await.unwrap();
                 }
             }

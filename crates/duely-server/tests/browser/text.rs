@@ -2,6 +2,7 @@
 
 use crate::site::{Site, work};
 use duely::{Bytes, Settle};
+use duely_testbed::eventually;
 use serde_json::json;
 
 const ODD: &str = "<b id=x>a&amp;</b>  \u{1b}[31m红色/?#%2F+\u{202e}12345678901234567890";
@@ -39,8 +40,6 @@ async fn indenting_a_payload_changes_only_its_white_space() {
     let site = Site::new().await;
     let payload = r#"{"z":12345678901234567890,"1":[1.50,"a\",  {b"],"z":{}}"#;
     site.queue("mail").send(payload).id("json").await.unwrap();
-    let bytes = site.duely.queue::<Bytes>("mail");
-    bytes.send(Bytes::from_static(b"\xff\x00")).id("binary").await.unwrap();
     let browser = site.open("#/queues/mail/job?id=json").await;
     browser.sees(payload).await;
     browser.click("Indent").await;
@@ -55,8 +54,17 @@ async fn indenting_a_payload_changes_only_its_white_space() {
         "}",
     ];
     browser.sees(&lines.join("\n")).await;
+}
 
-    browser.visit("/queues/mail/job?id=binary").await;
+#[tokio::test]
+async fn a_binary_payload_shows_in_base_64_and_downloads_as_its_bytes() {
+    let site = Site::new().await;
+    let mail = site.duely.queue::<Bytes>("mail");
+    mail.send(Bytes::from_static(b"\xff\x00")).id("binary").await.unwrap();
+    let browser = site.open("#/queues/mail/job?id=binary").await;
     browser.sees("2 bytes, in base 64").await;
     assert_eq!(browser.texts(".payload").await, ["/wA="]);
+    browser.click("Download").await;
+    let saved = || std::fs::read(browser.home.path().join("payload"));
+    eventually("the bytes are saved", async || saved().is_ok_and(|it| it == b"\xff\x00")).await;
 }

@@ -40,7 +40,7 @@ export function sentence({ reason, why }) {
 export function health({ paused, ready, running, workers, stuck }) {
   if (paused) return { tone: 'warn', label: 'Paused', detail: 'No job starts until it is resumed.' };
   if (!workers) {
-    return { tone: ready ? 'busy' : 'quiet', label: ready ? 'Waiting' : 'Idle', detail: null };
+    return { tone: ready ? 'busy' : 'quiet', label: ready ? 'Waiting' : 'None ready', detail: null };
   }
   const listening = workers.filter((worker) => worker.listening).length;
   if (!listening) {

@@ -121,8 +121,8 @@ async function refresh() {
 }
 
 function poll() {
-  // The doctor reads all of a SQLite file, so it looks only when asked.
-  if (live && !document.hidden && choose().section !== 'doctor') refresh();
+  const costly = choose().section === 'doctor' || main.querySelector('.costly');
+  if (live && !document.hidden && !costly) refresh();
 }
 
 /** A refresh that someone asked for, which shows that it is under way if it takes long. */

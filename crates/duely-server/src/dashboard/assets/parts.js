@@ -127,3 +127,7 @@ export function refusal(error) {
   if (error instanceof ApiError && !error.outage && error.status !== 401) return failure(error);
   throw error;
 }
+
+/** A button for a page that costs the store too much to update itself. While it shows, none does. */
+export const lookAgain = () => h('button',
+  { type: 'button', class: 'costly', onclick: () => dispatchEvent(new Event('stale')) }, 'Look again');

@@ -1,10 +1,10 @@
-// What `duely doctor` finds, the worst first.
+// What `duely doctor` finds, the worst first. It reads all of a SQLite file, so only when asked.
 
 import * as api from '../api.js';
 import { h } from '../dom.js';
 import { capital, counted } from '../format.js';
 import { localised } from '../health.js';
-import { badge, card, heading, table } from '../parts.js';
+import { badge, card, heading, lookAgain, table } from '../parts.js';
 import { exact } from '../text.js';
 
 const LEVELS = /** @type {const} */ ({ problem: 'bad', warning: 'warn', ok: 'good' });
@@ -17,8 +17,7 @@ export async function doctorPage() {
     warnings.length && counted(warnings.length, 'warning'),
   ].filter(Boolean);
   return [
-    heading('Doctor', found.length ? `Found ${found.join(' and ')}.` : 'All is well.',
-      h('button', { type: 'button', onclick: () => dispatchEvent(new Event('stale')) }, 'Look again')),
+    heading('Doctor', found.length ? `Found ${found.join(' and ')}.` : 'All is well.', lookAgain()),
     card(table([...problems, ...warnings, ...fine], (it) => it.subject, [
       ['Check', (it) => exact(capital(it.subject)), 'name'],
       ['Result', ({ level }) => badge(LEVELS[level], level === 'ok' ? 'OK' : level), 'wide bare'],

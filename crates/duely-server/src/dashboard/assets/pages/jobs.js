@@ -4,7 +4,9 @@ import { bulkButtons, jobButtons } from '../actions.js';
 import * as api from '../api.js';
 import { h } from '../dom.js';
 import { capital, relative } from '../format.js';
-import { STATES, badge, codeLink, empty, faint, finder, none, pager, table } from '../parts.js';
+import {
+  STATES, badge, codeLink, empty, faint, finder, lookAgain, none, pager, table,
+} from '../parts.js';
 import { jobLink, queueLink } from '../route.js';
 import { exact } from '../text.js';
 
@@ -26,8 +28,32 @@ const summary = ({ payload, last_error }) => [
   last_error && h('div', { class: 'line bad' }, exact(last_error, 200)),
 ];
 
+/**
+ * A broker shows only its dead jobs, and only by handing them out and taking them back.
+ * @type {import('./queue.js').Tab}
+ */
+async function brokerTab(queue, query) {
+  const filter = { state: /** @type {State} */ ('dead'), key: null };
+  if (query.get('state') !== 'dead') {
+    return empty('Not on this store', ['RabbitMQ cannot list waiting or running jobs, only ',
+      h('a', { href: queueLink(queue.name, 'jobs', filter) }, 'the dead ones'), '.']);
+  }
+  const { jobs } = await api.jobs(queue.name, filter, null);
+  return [
+    h('div', { class: 'toolbar' },
+      queue.dead > jobs.length && faint(`The first ${jobs.length} dead jobs.`),
+      h('div', { class: 'buttons' }, lookAgain(), jobs.length > 0 && bulkButtons(queue, filter))),
+    !jobs.length ? empty('No dead jobs', NONE.dead) : table(jobs, (job) => job.id, [
+      ['Id', (job) => h('span', { class: 'code' }, exact(job.id)), 'name id'],
+      ['Payload', summary, 'fill wide'],
+      ['Attempts', (job) => String(job.attempt), 'number'],
+    ]),
+  ];
+}
+
 /** @type {import('./queue.js').Tab} */
 export async function jobsTab(queue, query) {
+  if (!queue.workers) return brokerTab(queue, query);
   const { name } = queue;
   const states = /** @type {State[]} */ (Object.keys(STATES));
   const [key, cursor] = [query.get('key'), query.get('cursor')];

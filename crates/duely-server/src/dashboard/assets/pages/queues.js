@@ -5,7 +5,7 @@ import { lastHour, sparkline } from '../chart.js';
 import { h } from '../dom.js';
 import { counted } from '../format.js';
 import { health, tiles, waited } from '../health.js';
-import { amount, badge, card, empty, finder, heading, jobsIn, table } from '../parts.js';
+import { amount, badge, card, empty, failure, finder, heading, jobsIn, table } from '../parts.js';
 import { queueLink, search } from '../route.js';
 
 /** @import { Queue, State } from '../../types.js' */
@@ -30,7 +30,13 @@ function status(queue) {
 
 /** @param {URLSearchParams} query */
 export async function queuesPage(query) {
-  const queues = (await api.overview()).sort((a, b) => urgency(b) - urgency(a));
+  let queues;
+  try {
+    queues = (await api.overview()).sort((a, b) => urgency(b) - urgency(a));
+  } catch (error) {
+    if (!(error instanceof api.ApiError && error.unsupported)) throw error;
+    return [heading('Queues', null, finder('Open a queue', null, queueLink)), card(failure(error))];
+  }
   if (!queues.length) {
     return [
       heading('Queues', null),
@@ -41,7 +47,7 @@ export async function queuesPage(query) {
   const troubled = queues.filter((queue) => urgency(queue) >= 0).length;
   const verdict = troubled
     ? `${troubled} of ${counted(queues.length, 'queue')} ${troubled === 1 ? 'needs' : 'need'} a look.`
-    : `${counted(queues.length, 'queue')}${queues[0].workers ? ', and nothing is stuck' : ''}.`;
+    : `${counted(queues.length, 'queue')}, and nothing is stuck.`;
   const part = query.get('name') ?? '';
   const matching = queues.filter(({ name }) => name.toLowerCase().includes(part.trim().toLowerCase()));
   const filter = (part || queues.length > FEW)
