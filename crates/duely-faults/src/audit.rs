@@ -15,7 +15,8 @@ pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<(
     let duely = connect(&bed.url(0), on_broker).await?;
     let queues: Vec<_> = Line::all(on_broker).iter().map(|line| line.queue(&duely)).collect();
     for queue in &queues {
-        within_patience(async || match on_broker {
+        // Slow jobs that two kills have made suspects run one at a time, and there may be hundreds.
+        within(5 * PATIENCE, async || match on_broker {
             true => broker_is_drained(bed),
             false => is_drained(queue).await.unwrap_or(false),
         })
@@ -28,7 +29,7 @@ pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<(
     }
     let mut left = Vec::new();
     // Windows and history have to run out, and it takes a call to tidy them.
-    within_patience(async || {
+    within(PATIENCE, async || {
         for queue in &queues {
             queue.stats().await.ok();
         }
@@ -41,9 +42,9 @@ pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<(
 }
 
 /// If the condition never comes to hold, the checker will say what is wrong.
-async fn within_patience(mut condition: impl AsyncFnMut() -> bool) {
+async fn within(limit: Duration, mut condition: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
-    while !condition().await && began.elapsed() < PATIENCE {
+    while !condition().await && began.elapsed() < limit {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
@@ -84,6 +85,8 @@ async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<(
                 break;
             }
         }
+        // A broker counts each copy of a job, but lists once the copies that died at one time.
+        let counted = if on_broker { counted.min(listed) } else { counted };
         log.write([Event::Counted { what: format!("{} {state}", queue.name()), counted, listed }]);
     }
     Ok(())

@@ -123,7 +123,7 @@ impl Story {
             if self.rng.u32(..10) == 0 {
                 delay = self.delay();
             }
-            let job = NewJob::new(&self.task(job, delay)).after(delay);
+            let job = NewJob::new(self.task(job, delay)).after(delay);
             jobs.push(match &self.key {
                 Some(key) => job.key(key),
                 None => job,

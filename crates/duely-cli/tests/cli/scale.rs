@@ -5,7 +5,25 @@ use duely_testbed::Process;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-on_each_store! { a_deep_key_delays_no_other, a_million_jobs_pass_through_in_flat_memory }
+on_each_store! {
+    a_deep_key_delays_no_other,
+    jobs_for_tomorrow_take_none_of_a_workers_memory,
+    a_million_jobs_pass_through_in_flat_memory
+}
+
+fn jobs_for_tomorrow_take_none_of_a_workers_memory(store: &Store) {
+    let peak_of_a_worker = |round| {
+        store.ok("send q now");
+        let mut worker = store.work("", "echo >> done");
+        store.wait_for_lines("done", round);
+        store.wait_for_counts([(round as u64 - 1) * 100_000, 0, 0, 0]);
+        worker.peak_rss()
+    };
+    let with_none = peak_of_a_worker(1);
+    store.import((0..100_000).map(|n| format!(r#"{{"payload": "{n:0200}", "in": "1d"}}"#)));
+    // Half of what their payloads alone would take.
+    assert!(peak_of_a_worker(2) < with_none + 10_000_000);
+}
 
 fn a_deep_key_delays_no_other(store: &Store) {
     store.import(std::iter::repeat_n(r#"{"payload": "deep", "key": "deep"}"#, 100_000));

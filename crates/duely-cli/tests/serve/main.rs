@@ -3,6 +3,7 @@
 mod access;
 mod config;
 mod delivery;
+mod expiry;
 mod lifetime;
 mod outsiders;
 mod rig;

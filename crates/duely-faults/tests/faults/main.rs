@@ -5,5 +5,7 @@ mod checker;
 mod clock;
 mod confined;
 mod damage;
+mod declared_keys;
+mod fixtures;
 mod short_runs;
 mod stores;
