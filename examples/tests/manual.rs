@@ -15,3 +15,6 @@ mod delivery {}
 
 #[doc = include_str!("../../docs/relay.md")]
 mod relay {}
+
+#[doc = include_str!("../../docs/http.md")]
+mod http {}

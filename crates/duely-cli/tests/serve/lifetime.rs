@@ -1,5 +1,5 @@
 use crate::rig::{PATIENCE, Site, answer};
-use duely_testbed::{Redis, eventually};
+use duely_testbed::{RabbitMq, Redis, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -52,10 +52,32 @@ async fn a_schedule_that_is_far_off_costs_the_store_few_calls() {
 
 #[test]
 fn a_part_that_cannot_start_ends_the_server_with_its_reason() {
-    let broker = duely_testbed::RabbitMq::start();
+    let broker = RabbitMq::start();
     let relay = format!("[[relay]]\nurl = '{}'\nfrom = 'a'\nto = 'b'", broker.url());
     let site = Site::with_config(relay);
     let mut server = site.start(&["--store", &broker.url()]);
     assert_eq!(server.process.wait(PATIENCE).code(), Some(1));
     assert!(server.log().contains("a SQLite or Redis store"), "{}", server.log());
+}
+
+#[tokio::test]
+async fn on_rabbitmq_jobs_flow_and_what_a_broker_cannot_do_is_no_server_error() {
+    let (broker, site) = (RabbitMq::start(), Site::new());
+    let mut server = site.start(&["--store", &broker.url()]);
+    server.get("/readyz").await;
+    assert_eq!(server.post("/v1/queues/q/jobs?in=200ms", "hi").await.0, 201);
+    let claimed = server.post("/v1/queues/q/claim?wait=60s", "").await.1;
+    let job = serde_json::from_str::<Value>(&claimed).unwrap()["jobs"][0].take();
+    assert_eq!(job["payload"], "hi");
+    let done = json!([{"token": job["token"], "outcome": "done"}]).to_string();
+    assert!(server.post("/v1/queues/q/settle", done).await.1.contains(r#""result":"ok""#));
+    assert_eq!(server.get("/v1/queues/q").await["ready"], 0);
+
+    for (method, path) in [("GET", ""), ("DELETE", "/q/jobs/a"), ("POST", "/q/jobs?key=k")] {
+        let (status, text) = answer(server.request(method, &format!("/v1/queues{path}"))).await;
+        assert!(status == 422 && text.contains("unsupported"), "{path}: {text}");
+    }
+    assert!(server.get("/metrics").await.as_str().unwrap().contains("duely_store_up 1"));
+    let log = server.stop();
+    assert!(!log.contains("WARN"), "{log}");
 }
