@@ -29,7 +29,7 @@ pub struct Plan {
     #[arg(long, default_value_t = 200)]
     pub faults: u64,
     /// The most jobs to send in a second.
-    #[arg(long, default_value_t = 12_000, value_parser = clap::value_parser!(u32).range(2..))]
+    #[arg(long, default_value_t = 7_000, value_parser = clap::value_parser!(u32).range(2..))]
     pub pace: u32,
     /// The mean pause between two faults of processes, in milliseconds.
     #[arg(long, default_value_t = 700)]
