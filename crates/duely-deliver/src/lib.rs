@@ -31,4 +31,4 @@ mod webhook;
 pub use delivery::{Delivery, Kind};
 pub use error::Error;
 pub use relay::Relay;
-pub use route::{Route, check_distinct};
+pub use route::{Route, URL_HEADER, check_distinct};

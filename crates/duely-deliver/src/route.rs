@@ -8,8 +8,8 @@ use duely::Job;
 use std::collections::{BTreeMap, HashMap};
 use url::Url;
 
-/// Listings mask a header whose name starts with `secret-`.
-const URL_HEADER: &str = "secret-url";
+/// The header in which a job carries its own URL. Listings mask it, as it starts with `secret-`.
+pub const URL_HEADER: &str = "secret-url";
 /// The lane of the robot that sits right under `deliver`.
 const DEFAULT: &str = "default";
 

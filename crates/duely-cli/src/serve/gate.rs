@@ -1,10 +1,7 @@
 //! Refuses at send what a queue's delivery could never deliver.
 
-use duely_deliver::Delivery;
+use duely_deliver::{Delivery, URL_HEADER};
 use duely_server::{Addressing, Gate};
-
-/// Where a job carries its own URL. A sender, or an export, may name it directly.
-const URL_HEADER: &str = "secret-url";
 
 pub(super) struct Destinations(pub Delivery);
 
