@@ -64,7 +64,7 @@ impl<T> Queue<T> {
 
     /// Cancels every unfinished job that matches, and counts them.
     pub async fn cancel_all(&self, filter: &Filter) -> Result<u64> {
-        let sections = filter.sections().into_iter().filter(|it| !matches!(it, Section::Ended(_)));
+        let sections = filter.sections().into_iter().filter(|it| !matches!(it, Section::Ended(..)));
         self.act_on_all(filter, sections.collect(), Action::Cancel).await
     }
 
@@ -78,14 +78,15 @@ impl<T> Queue<T> {
             }
             due => due,
         };
-        let waiting = |it: &Section| !matches!(it, Section::Ended(_) | Section::Running);
+        let waiting = |it: &Section| !matches!(it, Section::Ended(..) | Section::Running);
         let sections = filter.sections().into_iter().filter(waiting).collect();
         self.act_on_all(filter, sections, Action::Move(due)).await
     }
 
     /// Retries every dead job that matches, and counts them. One whose id is taken stays dead.
     pub async fn retry_all(&self, filter: &Filter) -> Result<u64> {
-        let sections = filter.sections().into_iter().filter(|it| *it == Section::Ended(End::Dead));
+        let sections =
+            filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(End::Dead, _)));
         self.act_on_all(filter, sections.collect(), Action::Revive).await
     }
 
@@ -102,11 +103,12 @@ impl<T> Queue<T> {
                 _ => Err(only_in_state("purge", "`ready` or `dead`")),
             };
         }
-        let ended = filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(_)));
+        let ended = filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(..)));
         let count = self.cancel_all(filter).await?
             + self.act_on_all(filter, ended.collect(), Action::Discard).await?;
         if matches!(filter.state, None | Some(JobState::Done)) {
-            self.act_on_all(filter, vec![Section::Ended(End::Spent)], Action::Discard).await?;
+            let spent = Section::Ended(End::Spent, filter.key.clone());
+            self.act_on_all(filter, vec![spent], Action::Discard).await?;
         }
         Ok(count)
     }

@@ -84,7 +84,7 @@ impl Filter {
 
     /// In the order that jobs pass through them, so that a scan does not miss one that moves on.
     pub(super) fn sections(&self) -> Vec<Section> {
-        let [dead, done] = [End::Dead, End::Done].map(Section::Ended);
+        let [dead, done] = [End::Dead, End::Done].map(|end| Section::Ended(end, self.key.clone()));
         match (self.state, self.key.clone()) {
             (Some(JobState::Dead), _) => vec![dead],
             (Some(JobState::Done), _) => vec![done],
@@ -185,12 +185,14 @@ impl<T> Queue<T> {
         let (limit, mut bytes, mut jobs) = (limit.clamp(1, MAX_JOBS), 0, Vec::new());
         while let Some(current) = sections.get(section) {
             // One more than fits, to learn whether there is a next page.
-            let step = if filter.key.is_some() { limit.max(200) } else { limit - jobs.len() } + 1;
+            // A key and a state together are sifted here, and few may pass.
+            let sifted = filter.key.is_some() && filter.state.is_some();
+            let step = if sifted { limit.max(50) } else { limit - jobs.len() } + 1;
             let found = match (broker, current) {
                 (None, _) => {
                     self.catalog("listing")?.scan(self.name(), current.clone(), after, step)
                 }
-                (Some(broker), Section::Ended(End::Dead)) => {
+                (Some(broker), Section::Ended(End::Dead, _)) => {
                     broker.scan_dead(self.name(), after, step)
                 }
                 (Some(_), _) => return Err(only_in_state("list", "`dead`")),

@@ -48,8 +48,8 @@ pub(crate) enum Section {
     Running,
     /// The unfinished jobs of one key, in the order that they will run.
     Lane(String),
-    /// In the order that they ended.
-    Ended(End),
+    /// All, or those of one key, in the order that they ended.
+    Ended(End, Option<String>),
 }
 
 #[derive(Debug, Default)]

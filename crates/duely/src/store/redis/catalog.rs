@@ -76,7 +76,9 @@ impl Catalog for Redis {
             Section::Scheduled => ("scheduled", String::new()),
             Section::Running => ("running", String::new()),
             Section::Lane(key) => ("lane", key),
-            Section::Ended(end) => ("ended", (end as u8).to_string()),
+            Section::Ended(end, key) => {
+                ("ended", format!("{}{}", end as u8, key.unwrap_or_default()))
+            }
         };
         self.rows(queue, section, subject.into(), after, limit).await
     }

@@ -25,11 +25,19 @@ impl Books<'_> {
             Section::Lane(ref key) => {
                 return self.found(self.lane_front(key, after, limit)?, true, limit);
             }
+            Section::Ended(end, Some(ref key)) => {
+                let select = select!(
+                    "INDEXED BY ended_by_key WHERE queue = ?1 AND key = ?6 AND turn IS NULL ",
+                    "AND band = ?2 AND (at, serial) > (?3, ?4) ORDER BY at, serial LIMIT +?5"
+                );
+                let params = sql![self.id, end, after.0, after.1, limit; key];
+                return self.found(self.all(select, params, Job::read)?, false, limit);
+            }
             Section::Waiting => (SUSPECT..=SUCCESSOR, after, NEVER),
             Section::Ready => (SUSPECT..=SUCCESSOR, after, self.now),
             Section::Scheduled => (SUSPECT..=SUCCESSOR, after.max((self.now + 1, 0)), NEVER),
             Section::Running => (RUNNING..=RUNNING, after, NEVER),
-            Section::Ended(end) => (end as u64..=end as u64, after, NEVER),
+            Section::Ended(end, None) => (end as u64..=end as u64, after, NEVER),
         };
         let select = select!(
             "WHERE queue = ? AND band = ? AND (at, serial) > (?, ?) AND at <= ? ",

@@ -37,6 +37,7 @@ CREATE TABLE jobs (
 
 CREATE INDEX by_handle ON jobs (queue, handle) WHERE handle IS NOT NULL;
 CREATE INDEX by_lane ON jobs (queue, key, turn, serial) WHERE turn IS NOT NULL;
+CREATE INDEX ended_by_key ON jobs (queue, key) WHERE key IS NOT NULL AND turn IS NULL;
 CREATE INDEX by_expiry ON jobs (queue, expires) WHERE expires IS NOT NULL AND band <= 4;
 
 -- A table with a rowid stores large values far more tightly, and moving a job leaves them alone.

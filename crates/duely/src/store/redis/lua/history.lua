@@ -1,16 +1,20 @@
--- Jobs that have ended. ENDED holds their records, and HISTORY indexes them twice: by state and
--- time, and by handle.
+-- Jobs that have ended. ENDED holds their records, and HISTORY indexes them by state and time:
+-- all together, by handle, and by key.
 
 local DEAD, DONE, SPENT = 6, 7, 8
 
-local function by_handle(handle, state)
-  return pack('>c1I2c0B', 'h', #handle, handle, state)
+-- How the members of HISTORY start for one handle ('h') or key ('k').
+local function by_name(kind, name, state)
+  return pack('>c1I2c0B', kind, #name, name, state)
 end
 
 local function index_ended(job, score)
   local place = pack('>I6I7', job.ended_at, job.serial)
   put(HISTORY, string.char(job.state) .. place, score)
-  put(HISTORY, by_handle(job.handle, job.state) .. place, score)
+  put(HISTORY, by_name('h', job.handle, job.state) .. place, score)
+  if job.key ~= '' then
+    put(HISTORY, by_name('k', job.key, job.state) .. place, score)
+  end
 end
 
 local function retention(state)
@@ -48,7 +52,7 @@ end
 
 -- The last job with this handle to have ended in this state, by `time` if that is given.
 local function last_ended(handle, state, time)
-  local prefix = '[' .. by_handle(handle, state)
+  local prefix = '[' .. by_name('h', handle, state)
   local to = prefix .. pack('>I6', time and time + 1 or NEVER)
   return load_indexed(ask('ZREVRANGEBYLEX', HISTORY, to, prefix, 'LIMIT', '0', '1')[1])
 end

@@ -1,6 +1,7 @@
 -- Finds one job, or lists a section.
 --
--- ARGV: the clock; the section; the cursor's time and serial; the limit; a handle, key or state.
+-- ARGV: the clock; the section; the cursor's time and serial; the limit; a handle, a key,
+-- or a state and perhaps a key.
 -- Returns 1 if there may be more, and rows: a status and cursor, a worker, a handle, and a record.
 -- A row with no handle holds a pack in place of the record.
 
@@ -114,10 +115,13 @@ function sections.lane()
 end
 
 function sections.ended()
-  local state = tonumber(subject)
-  local from = before(state, min(after, NEVER), after_serial + 1)
-  for _, member in ipairs(ask('ZRANGEBYLEX', HISTORY, from, before(state, NEVER), 'LIMIT', '0', limit)) do
-    if add(load_indexed(member)) then
+  local state, key = tonumber(sub(subject, 1, 1)), sub(subject, 2)
+  local prefix = '[' .. (key == '' and string.char(state) or by_name('k', key, state))
+  local from, to = prefix .. pack('>I6I7', min(after, NEVER), after_serial + 1), prefix .. pack('>I6', NEVER)
+  for _, member in ipairs(ask('ZRANGEBYLEX', HISTORY, from, to, 'LIMIT', '0', limit)) do
+    -- A record that was damaged after it ended no longer names its key, and leaves this entry behind.
+    local job = load_indexed(member)
+    if job and add(job) then
       return true
     end
   end
