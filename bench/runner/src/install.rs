@@ -62,7 +62,7 @@ pub fn redis() -> Result<PathBuf> {
     let server = prefix.join("bin/redis-server");
     if !server.exists() {
         let mut create = Command::new("micromamba");
-        create.args(["create", "-qy", "-c", "conda-forge", REDIS_PACKAGE, "-p"]).arg(prefix);
+        create.args(["create", "-qy", "--override-channels", "-c", "conda-forge", REDIS_PACKAGE, "-p"]).arg(prefix);
         run(&mut create)
             .context("install micromamba, or set BENCH_REDIS to a redis-server of 8.6 or later")?;
     }
