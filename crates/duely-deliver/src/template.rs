@@ -38,6 +38,15 @@ impl Template {
         environment.set_auto_escape_callback(|_| AutoEscape::Custom("message"));
         environment
             .set_formatter(move |out, _, value| Ok(out.write_str(&print(value, kind, format))?));
+        // The built-in one calls its result safe, which would let a mention through.
+        environment.add_filter("tojson", move |value: Value| {
+            let json = serde_json::json!(value).to_string();
+            match (value.is_safe(), format) {
+                (true, _) => Value::from_safe_string(json),
+                (false, Format::Json) => value,
+                (false, _) => Value::from(json),
+            }
+        });
         environment.add_template_owned(name.clone(), source).map_err(Error::new).map_err(refuse)?;
         Ok(Self { environment, name, format })
     }

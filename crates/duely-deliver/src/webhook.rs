@@ -47,7 +47,11 @@ impl Webhooks {
         let reason = self.client.quote(&target, &reply.describe());
         Err(match (reply.status, reply.retry_after()) {
             (StatusCode::GONE, _) => give_up(reason).into(),
-            (StatusCode::TOO_MANY_REQUESTS, Some(wait)) => hold_key(wait).into(),
+            (StatusCode::TOO_MANY_REQUESTS, Some(wait)) => {
+                let held = duely_syntax::format_duration(wait);
+                tracing::warn!(queue = job.queue(), reason, held, "the receiver throttled us");
+                hold_key(wait).into()
+            }
             (_, Some(wait)) => retry_in(wait).because(reason).into(),
             (_, None) => reason.into(),
         })

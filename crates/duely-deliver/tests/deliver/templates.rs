@@ -80,6 +80,16 @@ async fn a_json_template_writes_the_vendors_own_message() {
 }
 
 #[tokio::test]
+async fn tojson_keeps_a_value_text() {
+    let payload = || json!({ "a": "<!here>" });
+    let (_, robot) =
+        render(Vendor::Slack, "x.json.j2", r#"{"text": {{ a | tojson }} }"#, payload()).await;
+    assert_eq!(robot.posts()[0].json, json!({ "text": "&lt;!here&gt;" }));
+    let (_, robot) = render(Vendor::Slack, "x.txt.j2", "got {{ a | tojson }}", payload()).await;
+    assert_eq!(robot.texts(), [r#"got "&lt;!here&gt;""#]);
+}
+
+#[tokio::test]
 async fn a_template_as_windows_saves_it_renders_the_same() {
     let source = "\u{feff}{{ payload[0] }}\r\n{{ payload[1] }}{{ payload[2] }}\r\n";
     let (_, robot) = render(Vendor::WeCom, "X.TXT", source, r#"["*a*", 2, null]"#).await;
