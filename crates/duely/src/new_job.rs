@@ -60,7 +60,8 @@ macro_rules! job_options {
             self
         }
 
-        /// Derives the id from the key and the payload, so that equal jobs collapse into one.
+        /// Derives the id from the key, the payload and any `secret-` headers, so that equal jobs
+        /// collapse into one.
         pub fn unique(mut self) -> Self {
             self.draft.unique = true;
             self
@@ -152,7 +153,14 @@ impl Draft {
             (Some(_), true) => {
                 return Err(Error::invalid("a job takes an id or `unique`, not both"));
             }
-            (None, true) => Some(id::unique(self.key.as_deref(), &payload)),
+            (None, true) => {
+                // A secret header says where a job goes, and one payload for two receivers is two
+                // jobs. No key holds a NUL.
+                let secrets = self.headers.iter().filter(|(name, _)| crate::info::is_secret(name));
+                let secrets = secrets.map(|(name, value)| format!("\0{name}\0{value}"));
+                let scope: String = self.key.clone().into_iter().chain(secrets).collect();
+                Some(id::unique(Some(&scope), &payload))
+            }
             (None, false) if self.replace => {
                 return Err(Error::invalid("`replace` needs an id or `unique`"));
             }

@@ -128,6 +128,9 @@ async fn unique_collapses_equal_content_whatever_the_order_of_a_map(bed: Clocked
     assert_eq!(queue.send(map(20)).unique().await?.outcome, Kept);
     assert_eq!(queue.send(map(21)).unique().await?.outcome, Created);
     assert_eq!(queue.send(map(20)).unique().key("k").await?.outcome, Created);
+    for (url, outcome) in [("http://a", Created), ("http://b", Created), ("http://a", Kept)] {
+        assert_eq!(queue.send(map(20)).unique().header("secret-url", url).await?.outcome, outcome);
+    }
     assert_eq!(queue.cancel_unique(map(20)).await?, Cancel::Cancelled);
     assert_eq!(bed.queue.send("hello").unique().await?.id, "u-44c0a0d0ddc9808a27834e778f82623f");
 }
