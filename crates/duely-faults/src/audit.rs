@@ -94,7 +94,11 @@ async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<(
 
 fn found(info: &JobInfo) -> Result<Event> {
     let job = info.decode::<Task>()?.job;
+    let lapses = info.errors.iter().rev().take_while(|it| it.error.contains("lease lapsed"));
     Ok(match info.state {
+        JobState::Dead if (1..5).contains(&lapses.count()) => {
+            Event::Dead { job, reason: "fewer than five lapses".into() }
+        }
         JobState::Dead => Event::Dead { job, reason: info.last_error().unwrap_or("").into() },
         _ => Event::Waiting { job, due: micros(info.due), at: now() },
     })

@@ -49,7 +49,9 @@ pub(super) fn check(number: u64, job: &Job, report: &mut Report) {
 
 /// What became of it, if anything that the promises allow.
 fn outcome(job: &Job) -> Option<&'static str> {
-    if job.waiting.iter().any(|&wait| wait < 3600 * SECOND) {
+    let asked_for_tomorrow = job.accepted.is_none_or(|it| it.due > it.at + 3600 * SECOND)
+        || job.moves.iter().any(|it| it.not_before > it.asked + 3600 * SECOND);
+    if job.waiting.iter().any(|&wait| !asked_for_tomorrow || wait < 3600 * SECOND) {
         None
     } else if job.runs.iter().any(|run| run.ended_as(Ending::Done)) {
         Some("accepted: succeeded")

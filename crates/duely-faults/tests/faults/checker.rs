@@ -52,9 +52,13 @@ fn a_lost_job_is_caught() {
         vec![accepted(1), ended(start(1, Line::Plain, 0), 1, ending)]
     });
     catches(Broken::Lost, Fate::Cancelled, Fate::Over, |fate| vec![accepted(1), learned(fate)]);
-    catches(Broken::Lost, 86_400_000 * MS, 0, |wait| {
-        vec![accepted(1), vec![Event::Waiting { job: 1, due: DUE + wait, at: DUE }]]
-    });
+    let tomorrow = DUE + 86_400_000 * MS;
+    for planted in [(DUE, DUE), (DUE, tomorrow)] {
+        catches(Broken::Lost, (tomorrow, tomorrow), planted, |(asked, due)| {
+            let accepted = Event::Accepted { job: 1, call: 0, due: asked, expires: false, at: DUE };
+            vec![vec![accepted, Event::Waiting { job: 1, due, at: DUE }]]
+        });
+    }
 }
 
 #[test]

@@ -30,7 +30,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 pub(super) struct RabbitMq {
     link: Arc<Link>,
@@ -41,6 +41,8 @@ pub(super) struct RabbitMq {
     documents: Mutex<HashMap<String, (Stored, Millis)>>,
     consumers: Mutex<Consumers>,
     listings: dead::Listings,
+    /// Each publish to a topic takes a channel, of which a connection has about 2,000.
+    publishes: Semaphore,
 }
 
 #[derive(Default)]
@@ -80,6 +82,7 @@ impl RabbitMq {
             documents: Mutex::default(),
             consumers: Mutex::default(),
             listings: dead::Listings::default(),
+            publishes: Semaphore::new(64),
         })
     }
 
@@ -317,6 +320,7 @@ impl Broker for RabbitMq {
             (Spelling::new(&self.link.namespace, topic), job.due != Due::Default);
         let message = message(&topic.into(), spelling, job, system_micros(), 0);
         let parcel = message.parcel(Place::Topic(topic.into()), dated);
+        let _turn = self.publishes.acquire().await;
         match self.link.publish(&[parcel], Patience::Limited).await?.remove(0) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             answer => answer.map(|()| true),

@@ -103,7 +103,10 @@ impl Link {
             refused.get(place).cloned().map_or(Ok(()), Err)?;
             let name = || place.name(&self.namespace);
             if acks.next() != Some(true) {
-                Err(Error::new(ErrorKind::Full, format!("RabbitMQ has no room in {}", name())))
+                // A topic's other queues have their copy, and sending again would double those.
+                let is_topic = matches!(place, Place::Topic(_));
+                let kind = if is_topic { ErrorKind::Uncertain } else { ErrorKind::Full };
+                Err(Error::new(kind, format!("RabbitMQ has no room in {}", name())))
             } else if !returned.is_empty() && returned.contains(&place.route(&self.namespace).1) {
                 self.forget(place);
                 Err(Error::new(ErrorKind::NotFound, format!("{} leads to no queue", name())))

@@ -38,7 +38,7 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000;
          PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
-         PRAGMA journal_size_limit = 67108864;",
+         PRAGMA journal_size_limit = 67108864; PRAGMA fullfsync = ON;",
     )?;
     Ok(db)
 }

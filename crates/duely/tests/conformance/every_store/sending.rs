@@ -104,6 +104,35 @@ async fn a_dropped_send_strands_no_other(bed: Bed) {
     }
 }
 
+/// Drops `future` when it has been woken this often, if it lasts that long.
+async fn drop_after(mut wakes: u32, future: impl IntoFuture) {
+    let mut future = std::pin::pin!(future.into_future());
+    std::future::poll_fn(|context| {
+        if future.as_mut().poll(context).is_ready() || wakes == 0 {
+            return std::task::Poll::Ready(());
+        }
+        wakes -= 1;
+        std::task::Poll::Pending
+    })
+    .await;
+}
+
+#[apply(every_store)]
+async fn a_send_dropped_at_any_await_is_stored_at_most_once_and_harms_no_other(bed: Bed) {
+    let mut probe = bed.listen(|it| it).await;
+    for wakes in 0..6 {
+        // A listener's new handle has the most steps, as it declares first.
+        let queue = Listener::new("jobs", |_: Job<String>| async {}).queue::<String>(&bed.duely);
+        drop_after(wakes, queue.send(format!("one {wakes}"))).await;
+        drop_after(wakes, queue.send_all([NewJob::new(format!("all {wakes}"))])).await;
+        queue.send(format!("awaited {wakes}")).await?;
+    }
+    let mut seen = BTreeSet::<String>::new();
+    while seen.iter().filter(|payload| payload.starts_with("awaited")).count() < 6 {
+        assert!(seen.insert(probe.next().await.payload().clone()), "a repeat after {seen:?}");
+    }
+}
+
 #[apply(every_store)]
 async fn namespaces_and_queues_share_nothing(bed: Bed) {
     let neighbour = Bed::open(&format!("{}-b", bed.url)).await;

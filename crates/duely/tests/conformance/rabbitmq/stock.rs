@@ -86,6 +86,80 @@ async fn odd_properties_do_no_harm_through_a_delayed_retry(bed: Bed) {
     );
 }
 
+/// A message of format 1, spelled out. Later releases must go on reading it.
+fn format_1(id: &str, extra: &[(&str, AMQPValue)]) -> BasicProperties {
+    let number = AMQPValue::LongLongInt;
+    let mut failure = FieldTable::default();
+    for (name, value) in
+        [("at", number(1_700_000_001_000)), ("attempt", number(1)), ("error", text("boom"))]
+    {
+        failure.insert(name.into(), value);
+    }
+    let mut table = FieldTable::default();
+    let fixed = [
+        ("trace", text("t1")),
+        ("duely-format", number(1)),
+        ("duely-serial", number(7)),
+        ("duely-sent-at", number(1_700_000_000_000)),
+        ("duely-due", number(1_700_000_002_000)),
+        ("duely-attempts", number(1)),
+        ("duely-errors", AMQPValue::FieldArray(vec![AMQPValue::FieldTable(failure)].into())),
+    ];
+    fixed
+        .iter()
+        .chain(extra)
+        .for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
+    BasicProperties::default().with_message_id(id.into()).with_delivery_mode(2).with_headers(table)
+}
+
+#[apply(on_broker)]
+async fn jobs_of_format_1_drain_from_every_place(bed: Bed) {
+    let (mut probe, stock) = (bed.listen(|it| it.delay(ms(50))).await, Stock::beside(&bed).await?);
+    // These make Duely declare the fixed delay's queue and the foot of the ladder.
+    bed.queue.send("first").await?;
+    bed.queue.send("second").after(ms(300)).await?;
+    probe.finish(2).await;
+
+    let places = [
+        ("jobs", None),
+        ("jobs/delay/50", None),
+        ("jobs/suspects", Some(("duely-lapses", AMQPValue::LongLongInt(2)))),
+        ("~ladder1/small", Some(("duely-queue", text("jobs")))),
+        ("jobs/dead", Some(("duely-died-at", AMQPValue::LongLongInt(1_700_000_003_000)))),
+    ];
+    for (place, extra) in places {
+        stock.publish(place, "payload", format_1(place, extra.as_slice())).await;
+        let mut attempt = 2;
+        if place == "jobs/dead" {
+            bed.until("the job is dead", |counts| counts.dead == 1).await;
+            assert_eq!(bed.queue.list(&dead(), None, 1).await?.jobs[0].last_error(), Some("boom"));
+            assert_eq!(bed.queue.retry_all(&dead()).await?, 1);
+            attempt = 1;
+        }
+        let run = probe.next().await;
+        assert_eq!((run.id(), run.attempt(), run.header("trace")), (place, attempt, Some("t1")));
+        assert_eq!(run.sent_at(), SystemTime::UNIX_EPOCH + secs(1_700_000_000));
+    }
+}
+
+#[apply(on_broker)]
+async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(bed: Bed) {
+    let (topic, stock) = (bed.duely.topic::<String>("news"), Stock::beside(&bed).await?);
+    topic.bind("jobs").await?;
+    let full =
+        headers([("x-max-length", AMQPValue::LongInt(0)), ("x-overflow", text("reject-publish"))]);
+    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    let (name, arguments) = (stock.name("full"), full.headers().clone().unwrap());
+    stock.channel.queue_declare(name.clone(), durable, arguments).await?;
+    stock
+        .channel
+        .queue_bind(name, stock.name("news"), "".into(), Default::default(), Default::default())
+        .await?;
+
+    assert_eq!(topic.publish("hello").await.unwrap_err().kind(), ErrorKind::Uncertain);
+    bed.until("the other queue has one copy", |counts| counts.ready == 1).await;
+}
+
 #[apply(on_broker)]
 async fn a_message_in_a_newer_format_is_dead_with_the_reason(bed: Bed) {
     let (probe, stock) = (bed.listen(|it| it).await, Stock::beside(&bed).await?);
