@@ -3,7 +3,7 @@
 //! Connect with [`Duely`], send through a [`Queue`], and run jobs with a [`listener`] on a
 //! [`Worker`]. A job that was accepted runs at least once, and never before its time.
 //!
-//! ```
+//! ```standalone_crate
 //! use duely::{Duely, Job, listener};
 //! use std::time::Duration;
 //!

@@ -203,7 +203,7 @@ impl<T> Job<T> {
     /// # let mail = listener.queue::<u32>(test.duely());
     /// # mail.send_all([1, 2, 3].map(duely::NewJob::new)).await?;
     /// # test.start(test.duely().worker().listen(listener)).await?;
-    /// # assert!(test.run_due().await? > 3);
+    /// # assert_eq!(test.run_due().await?, 3);
     /// # assert_eq!(mail.list(&duely::Filter::all(), None, 9).await?.jobs, []);
     /// # Ok(()) }
     /// ```
