@@ -1,18 +1,19 @@
 -- Taking due jobs and leasing them. The twin of sqlite/claim.rs.
 
 -- A filed job costs ten times a packed one, here and when it is settled.
-local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 300, 2 * 1024 * 1024
+local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 250, 2 * 1024 * 1024
 
 -- The members taken, and for each pointer its job's whole record.
 local taken, records, taken_jobs, taken_bytes = {}, {}, 0, 0
 
 local function take_pointer(member, record)
-  if not pcall(read, RECORD, record) then
-    record = encode(decode_filed(pointed_at(member), record or ''))
+  local whole, job_serial, _, _, _, _, _, _, _, _, size = pcall(read, RECORD, record)
+  if not whole then
+    return take_pointer(member, encode(decode_filed(pointed_at(member), record or '')))
   end
-  local job_serial, size = read('>I7', record), read('>I4', record, 34)
-  taken[#taken + 1], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
-  records[#taken] = size > INLINE and record .. payload_apart(job_serial, size) or record
+  local index = #taken + 1
+  taken[index], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
+  records[index] = size > INLINE and record .. payload_apart(job_serial, size) or record
 end
 
 local function take_followers(key, count)
@@ -79,14 +80,14 @@ end
 -- Leases members, and returns the token followed by each member and each pointer's record.
 local function add_lease(members, their_records, worker, length)
   local token = pack('>I7', take_serials(1))
-  local answer, answers, marks, slots = { token }, 1, {}, 0
+  local answer, answers, marks, slots, holders, held = { token }, 1, {}, 0, {}, 0
   local first_due, last_due, first_serial, last_serial = NEVER, 0, serial, 0
   for i = 1, #members do
     local member = members[i]
     if their_records[i] then
       answer[answers + 1], answer[answers + 2], answers = member, their_records[i], answers + 2
       marks[i], slots = 'f', slots + 1
-      put(RUNNING, pointed_at(member), pack('>c7I2', token, slots))
+      holders[held + 1], holders[held + 2], held = pointed_at(member), pack('>c7I2', token, slots), held + 2
     else
       local _, due, last, count = read(HEAD, member)
       answer[answers + 1], answers = member, answers + 1
@@ -99,6 +100,8 @@ local function add_lease(members, their_records, worker, length)
   local head = pack(LEASE, first_due, last_due, first_serial, last_serial, #worker, worker)
   put(LEASES, token, head .. table.concat(marks))
   put(CLAIMED, token, cmsgpack.pack(members))
+  write(RUNNING)
+  call_with('HSET', RUNNING, holders)
   set_deadline(token, length)
   running = running + slots
   return answer

@@ -10,7 +10,7 @@ local want, followers, suspect, each = next_number(), next_number(), next_number
 local to_renew = next_text()
 
 local function settle_all()
-  local stale, rest, handles = {}, {}, {}
+  local stale, rest, handles, done = {}, {}, {}, {}
   for i = argument + 1, #ARGV do
     local verdict, token, wait, text, at = read('>Bc7I6I2c0', ARGV[i])
     local lease, slots = load_lease(token), { read('>' .. ('I2'):rep((#ARGV[i] - at + 1) / 2), ARGV[i], at) }
@@ -21,6 +21,8 @@ local function settle_all()
       local mark = marks[slot]
       if mark == PACKED and quick then
         marks[slot], closed = CLOSED, closed + 1
+      elseif mark == FILED and quick and rules.dedupe_for == 0 then
+        done[#done + 1], marks[slot] = handle_at(lease, slot), CLOSED
       elseif not mark or mark == CLOSED then
         stale[#stale + 1] = pack('>c7I2', token, slot - 1)
       else
@@ -34,6 +36,9 @@ local function settle_all()
     if lease then
       lease.changed, live, running = true, live - closed, running - closed
     end
+  end
+  for _, handle in ipairs(drop_done(done)) do
+    handles[#handles + 1], rest[#rest + 1] = handle, { handle, FINISHED, 0, '' }
   end
   load_jobs(handles)
   local keys = {}

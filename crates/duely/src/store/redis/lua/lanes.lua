@@ -3,7 +3,7 @@
 -- Only a lane's head can be claimed. The others wait in the BEHIND band, as does a first job that
 -- the key's limits hold back; a timer in GATES then says when to look again.
 
-local LANE = '>I4I2I6I6I2c0'
+local LANE, LANE_MEMBER = '>I4I2I6I6I2c0', '>sI6I7BI6c0'
 local WHOLE_LANE = LANE .. 'c0'
 
 -- The lanes that this script has touched and not yet saved: by key, and in order.
@@ -14,7 +14,8 @@ local function decode_lane(key, record)
     return { key = key, jobs = 0, followers = 0, hold = 0, gate = 0, head = '', ends = '' }
   end
   local count, followers, hold, gate, head, at = read(LANE, record)
-  return { key = key, jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = sub(record, at) }
+  local ends = at > #record and '' or sub(record, at)
+  return { key = key, jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = ends }
 end
 
 local function touch_lane(key, record)
@@ -42,7 +43,7 @@ local function turn_of(job)
 end
 
 local function lane_member(job)
-  return pack('>sI6I7BI6c0', job.key, turn_of(job), job.serial, band_of(job), job.due, job.handle)
+  return pack(LANE_MEMBER, job.key, turn_of(job), job.serial, band_of(job), job.due, job.handle)
 end
 
 -- Returns its turn, serial, band, due time and handle.
@@ -52,7 +53,8 @@ local function read_lane_member(key, member)
 end
 
 local function lane_front(key, count, from)
-  return ask('ZRANGEBYLEX', LANES, from or '[' .. key .. '\0', '(' .. key .. '\1', 'LIMIT', '0', count)
+  write(LANES)
+  return call('ZRANGEBYLEX', LANES, from or '[' .. key .. '\0', '(' .. key .. '\1', 'LIMIT', '0', count)
 end
 
 local function is_busy(lane)
@@ -115,27 +117,34 @@ local function advance(lane, keep)
   end
   if lane.head == '' and allowed <= now then
     -- It joins the queue now, not at its due time, or a deep key would starve the others.
-    local time = max(due, now)
+    local time = due > now and due or now
     lane.head = pack(POINTER, band, time, first_serial, 0, handle)
     put(DUE, pack(POINTER, BEHIND, due, first_serial, 0, handle), false)
     put(DUE, lane.head, '0')
-    wake_at = min(wake_at, time)
+    wake_at = time < wake_at and time or wake_at
   elseif allowed > now then
     wake_at = min(wake_at, allowed)
   end
-  set_gate(lane, allowed > now and allowed or 0)
+  if allowed > now or lane.gate > 0 then
+    set_gate(lane, allowed > now and allowed or 0)
+  end
 end
 
 local function save_lanes()
-  local keep = ends_to_keep()
+  local keep, saved, count = ends_to_keep(), {}, 0
   for i = 1, #lanes do
     local lane = lanes[i]
     if lane.moved and not is_busy(lane) then
       advance(lane, keep)
     end
-    local idle = lane.jobs == 0 and lane.gate == 0
-    put(KEYED, lane.key, not idle and
-      pack(WHOLE_LANE, lane.jobs, lane.followers, lane.hold, lane.gate, #lane.head, lane.head, lane.ends))
+    if lane.jobs == 0 and lane.gate == 0 then
+      put(KEYED, lane.key, false)
+    else
+      saved[count + 1], saved[count + 2], count = lane.key,
+        pack(WHOLE_LANE, lane.jobs, lane.followers, lane.hold, lane.gate, #lane.head, lane.head, lane.ends), count + 2
+    end
   end
+  write(KEYED)
+  call_with('HSET', KEYED, saved)
   lanes = {}
 end

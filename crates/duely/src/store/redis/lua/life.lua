@@ -19,6 +19,15 @@ local function enlist(job)
   lane.moved = lane.moved or lane.head == '' or turn_of(job) <= read('>I6', lane.head, 2)
 end
 
+local function leave(lane, is_head, is_running)
+  lane.jobs, lane.moved = lane.jobs - 1, true
+  if is_head then
+    lane.head = ''
+  elseif is_running then
+    lane.followers = lane.followers - 1
+  end
+end
+
 local function delist(job, is_running)
   jobs[job.handle], live = false, live - 1
   put(JOBS, job.handle, false)
@@ -35,12 +44,7 @@ local function delist(job, is_running)
   end
   if lane then
     put(LANES, lane_member(job), false)
-    lane.jobs, lane.moved = lane.jobs - 1, true
-    if is_head then
-      lane.head = ''
-    elseif is_running then
-      lane.followers = lane.followers - 1
-    end
+    leave(lane, is_head, is_running)
   end
   return lane
 end
@@ -64,6 +68,40 @@ local function set_successor(job, successor)
   job.successor = encode(successor)
   put(DUE, pointer(BEHIND, successor.due, successor), '0')
   save(job)
+end
+
+-- Removes the running jobs that are done and leave nothing behind, and returns the other handles.
+-- That is nearly every job, and decoding each for `settle` would take a third longer.
+local function drop_done(handles)
+  local records, others, gone, members, keys = get_all(JOBS, handles), {}, {}, {}, {}
+  local count, keyed, heads = 0, 0, {}
+  for i = 1, #handles do
+    local handle = handles[i]
+    local whole, job_serial, due, _, expires, priority, holds, _, _, lapses, size, key, _, successor =
+      pcall(read, RECORD, records[i])
+    if whole and job_serial > 0 and expires + holds + lapses == 0 and size <= INLINE and successor == '' then
+      count = count + 1
+      gone[count] = handle
+      if key ~= '' then
+        keyed = keyed + 1
+        members[keyed] = pack(LANE_MEMBER, key, due, job_serial, priority, due, handle)
+        keys[keyed], heads[keyed] = key, handle
+      end
+    else
+      others[#others + 1] = handle
+    end
+  end
+  live, running = live - count, running - count
+  call_with('HDEL', JOBS, gone)
+  call_with('HDEL', RUNNING, gone)
+  call_with('ZREM', LANES, members)
+  load_lanes(keys)
+  for i = 1, keyed do
+    local lane = lanes[keys[i]]
+    leave(lane, pointed_at(lane.head) == heads[i], true)
+    lane.ran = true
+  end
+  return others
 end
 
 -- Verdicts.
