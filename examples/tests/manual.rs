@@ -18,3 +18,6 @@ mod relay {}
 
 #[doc = include_str!("../../docs/http.md")]
 mod http {}
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
