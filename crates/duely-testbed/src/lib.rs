@@ -1,7 +1,8 @@
 //! Real servers for Duely's tests, on free loopback ports.
 //!
 //! Every `start` blocks until its server is ready, and may be called inside an async test. A
-//! server dies when it is dropped or when the test process does. Anything unexpected panics.
+//! server and its folder go when it is dropped or when the test process ends. Anything unexpected
+//! panics.
 //!
 //! | Variable | Names |
 //! |---|---|
@@ -10,6 +11,7 @@
 
 mod cluster;
 mod endpoint;
+mod folder;
 mod port;
 mod process;
 mod proxy;

@@ -8,22 +8,20 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tempfile::TempDir;
-
+use crate::folder::Folder;
 use crate::port::is_free;
 use crate::{Process, free_port, wait_until};
 
 pub(crate) struct Server {
     // Declared first, so that it dies before its folder goes.
     process: Mutex<Option<Process>>,
-    folder: TempDir,
+    folder: Folder,
     pub(crate) port: u16,
 }
 
 impl Server {
     pub(crate) fn new() -> Self {
-        let folder = TempDir::with_prefix("duely-test-").expect("a temporary folder");
-        Self { process: Mutex::new(None), folder, port: free_port() }
+        Self { process: Mutex::new(None), folder: Folder::new(), port: free_port() }
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -1,14 +1,14 @@
 use std::process::Command;
 
-use tempfile::TempDir;
+use crate::folder::Folder;
 
 /// A private authority, `ca.pem`, and from it `cert.pem` and `key.pem` for 127.0.0.1.
-pub struct Certificates(TempDir);
+pub struct Certificates(Folder);
 
 impl Certificates {
     /// Makes them with `openssl`.
     pub fn make() -> Self {
-        let folder = TempDir::with_prefix("duely-test-").expect("a temporary folder");
+        let folder = Folder::new();
         let common = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
         for rest in [
             "-subj /CN=authority -out ca.pem -keyout ca.key",
@@ -16,7 +16,7 @@ impl Certificates {
              -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
         ] {
             let mut openssl = Command::new("openssl");
-            openssl.args(common.split(' ')).args(rest.split(' ')).current_dir(&folder);
+            openssl.args(common.split(' ')).args(rest.split(' ')).current_dir(folder.path());
             let output = openssl.output().expect("openssl runs");
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         }

@@ -142,6 +142,20 @@ fn a_dropped_process_takes_its_children_along() {
 }
 
 #[test]
+fn a_server_that_is_never_dropped_leaves_no_folder() {
+    const NAME: &str = "a_server_that_is_never_dropped_leaves_no_folder";
+    if std::env::var_os(NAME).is_some() {
+        std::mem::forget(Redis::start());
+        return assert_eq!(std::env::temp_dir().read_dir().unwrap().count(), 1);
+    }
+    let temp = tempfile::tempdir().unwrap();
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    let output = again.arg(NAME).env(NAME, "").env("TMPDIR", temp.path()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    wait_until("the folder goes", || temp.path().read_dir().unwrap().next().is_none());
+}
+
+#[test]
 fn no_port_is_given_twice() {
     assert_eq!((0..100).map(|_| free_port()).collect::<HashSet<_>>().len(), 100);
 }
