@@ -1,4 +1,4 @@
-use crate::rig::{Hook, Site, answer};
+use crate::rig::{Site, answer, hook};
 use duely_testbed::{Redis, eventually};
 
 #[tokio::test]
@@ -47,8 +47,8 @@ fn an_address_beyond_loopback_needs_a_token_and_a_named_store() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_log_error_listing_or_metric_shows_a_secret() {
-    let (redis, hook) = (Redis::start_with(&["--requirepass", "hushStore"]), Hook::start().await);
-    let (port, hook) = (redis.port(), &hook.url);
+    let (redis, hook) = (Redis::start_with(&["--requirepass", "hushStore"]), hook());
+    let (port, hook) = (redis.port(), hook.url(""));
     let site = Site::with_config(format!(
         "store = 'redis://:hushStore@127.0.0.1:{port}'
         [queues.q]

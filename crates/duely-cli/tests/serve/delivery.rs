@@ -1,11 +1,11 @@
-use crate::rig::{Hook, Served, Site, answer};
+use crate::rig::{Served, Site, answer, hook, posts};
 use duely_testbed::{Redis, eventually};
 use serde_json::json;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unknown_key_or_a_url_outside_allow_is_refused_on_every_way_in() {
-    let hook = Hook::start().await;
-    let url = &hook.url;
+    let hook = hook();
+    let url = hook.url("");
     let site = Site::with_config(format!(
         "[queues.q.deliver]
         kind = 'webhook'
@@ -43,8 +43,8 @@ async fn an_unknown_key_or_a_url_outside_allow_is_refused_on_every_way_in() {
     server.post(&format!("/v1/queues/q/jobs?url={url}/open/a"), "2").await;
     server.post("/v1/queues/q/import", row(json!({"url": format!("{url}/open/b")}))).await;
     server.post("/v1/topics/t/jobs?key=dev", "4").await;
-    eventually("all four arrive", async || hook.posts().len() == 4).await;
-    assert_eq!(hook.posts(), ["/dev 4", "/open/a 2", "/open/b [3]", "/ops 1"]);
+    eventually("all four arrive", async || posts(&hook).len() == 4).await;
+    assert_eq!(posts(&hook), ["/dev 4", "/open/a 2", "/open/b [3]", "/ops 1"]);
 }
 
 async fn unfinished(server: &Served) -> u64 {
@@ -54,21 +54,21 @@ async fn unfinished(server: &Served) -> u64 {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_servers_on_one_redis_deliver_each_job_once_though_one_restarts() {
-    let (redis, hook) = (Redis::start(), Hook::start().await);
+    let (redis, hook) = (Redis::start(), hook());
     let site = Site::with_config(format!(
         "store = '{}'\n[queues.q.deliver]\nkind = 'webhook'\nurl = '{}/'\nconcurrency = 4",
         redis.url(),
-        hook.url
+        hook.url("")
     ));
     let (mut first, second) = (site.start(&[]), site.start(&[]));
     let rows: String = (100..400).map(|n| format!("{{\"payload\": {n}}}\n")).collect();
     assert_eq!(first.post("/v1/queues/q/import", rows).await.0, 200);
-    eventually("delivery is under way", async || hook.posts().len() >= 30).await;
+    eventually("delivery is under way", async || posts(&hook).len() >= 30).await;
     first.stop();
     let first = site.start(&[]);
     eventually("all are settled", async || unfinished(&first).await == 0).await;
 
-    assert_eq!(hook.posts(), (100..400).map(|n| format!("/ {n}")).collect::<Vec<_>>());
+    assert_eq!(posts(&hook), (100..400).map(|n| format!("/ {n}")).collect::<Vec<_>>());
     let metrics = second.get("/metrics").await;
     assert!(metrics.as_str().unwrap().contains(r#"duely_lateness_seconds_bucket{queue="q",le="#));
 }

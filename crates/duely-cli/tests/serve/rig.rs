@@ -1,17 +1,12 @@
 //! A folder to run servers in, and a webhook for them to call.
 
-use axum::Router;
-use axum::extract::Request;
-use axum::http::StatusCode;
-use duely_testbed::Process;
-use parking_lot::Mutex;
+use duely_testbed::{Endpoint, Process, Request, Response};
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -130,33 +125,17 @@ pub(crate) async fn answer(request: RequestBuilder) -> (u16, String) {
 }
 
 /// Takes 50 ms over each post. Under `/broken` it fails, and repeats the URL as error pages do.
-pub(crate) struct Hook {
-    pub url: String,
-    posts: Arc<Mutex<Vec<String>>>,
+pub(crate) fn hook() -> Endpoint {
+    Endpoint::start(|request| {
+        let status = if request.target.starts_with("/broken") { 500 } else { 200 };
+        Response::new(status, &request.target).after(Duration::from_millis(50))
+    })
 }
 
-impl Hook {
-    pub(crate) async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let hook = Self { url, posts: Arc::default() };
-        let posts = hook.posts.clone();
-        let receive = async move |request: Request| {
-            let (uri, body) = (request.uri().to_string(), request.into_body());
-            let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-            posts.lock().push(format!("{uri} {}", String::from_utf8_lossy(&body)));
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            let broken = uri.starts_with("/broken");
-            (if broken { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK }, uri)
-        };
-        tokio::spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
-        hook
-    }
-
-    /// The path and body of each post so far, sorted.
-    pub(crate) fn posts(&self) -> Vec<String> {
-        let mut posts = self.posts.lock().clone();
-        posts.sort();
-        posts
-    }
+/// The path and body of each post so far, sorted.
+pub(crate) fn posts(hook: &Endpoint) -> Vec<String> {
+    let line = |post: &Request| format!("{} {}", post.target, String::from_utf8_lossy(&post.body));
+    let mut posts: Vec<_> = hook.requests().iter().map(line).collect();
+    posts.sort();
+    posts
 }
