@@ -60,9 +60,7 @@ impl Command {
                 output::answer(global, &published, &published.id)
             }
             Self::List => {
-                let bindings = global.connect().await?.bindings().await?.into_iter();
-                let bindings: Vec<_> =
-                    bindings.map(|(topic, queue)| Binding { topic, queue }).collect();
+                let bindings = global.connect().await?.bindings().await?;
                 table::print(global, &bindings, "no topics", ["TOPIC", "QUEUE"], |it| {
                     [it.topic.clone(), it.queue.clone()]
                 })

@@ -51,7 +51,7 @@ async fn within(limit: Duration, mut condition: impl AsyncFnMut() -> bool) {
 
 /// Whether only the jobs for tomorrow are left.
 async fn is_drained(queue: &Queue<Task>) -> Result<bool> {
-    let distant = queue.timeline().await?.into_iter().skip(2).map(|(_, count)| count).sum();
+    let distant = queue.timeline().await?.into_iter().skip(2).map(|step| step.jobs).sum();
     let counts = queue.stats().await?;
     Ok((counts.ready, counts.running, counts.done, counts.scheduled) == (0, 0, 0, distant))
 }

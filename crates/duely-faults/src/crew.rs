@@ -82,6 +82,7 @@ pub(crate) async fn connect(url: &str, on_broker: bool) -> duely::Result<Duely> 
 
 type Fault = (&'static str, fn(&mut Crew, &mut Rng));
 
+/// One that is listed twice comes twice as often.
 pub(crate) const FAULTS: [Fault; 7] = [
     ("worker killed", |crew, rng| crew.replace(rng.usize(SENDERS..MEMBERS))),
     ("worker killed", |crew, rng| crew.replace(rng.usize(SENDERS..MEMBERS))),

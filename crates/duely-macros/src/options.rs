@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use duely_syntax::limits::{MAX_BATCH, MAX_KEY_RATE, MIN_LEASE, MIN_TIMEOUT};
 use duely_syntax::{Backoff, Cron, Rate, check_name, format_duration, parse_duration, parse_zone};
 use proc_macro2::Span;
 use syn::ext::IdentExt;
@@ -16,8 +17,8 @@ enum Form {
     /// A number from 1 to this.
     Count(u32),
     Name,
-    /// A duration of at least this many milliseconds.
-    Duration(u64),
+    /// A duration of at least this.
+    Duration(Duration),
     /// A rate that allows at most this many in a window.
     Rate(u32),
     Backoff,
@@ -29,26 +30,26 @@ const OF_THE_LISTENER: &[(&str, Form)] = &[
     ("queue", Form::Name),
     ("topic", Form::Name),
     ("concurrency", Form::Count(u32::MAX)),
-    ("batch", Form::Count(1000)),
+    ("batch", Form::Count(MAX_BATCH)),
     ("by_key", Form::Flag),
     ("cron", Form::Cron),
     ("tz", Form::Zone),
-    ("every", Form::Duration(1)),
+    ("every", Form::Duration(Duration::from_millis(1))),
 ];
 
 const OF_THE_QUEUE: &[(&str, Form)] = &[
-    ("delay", Form::Duration(0)),
+    ("delay", Form::Duration(Duration::ZERO)),
     ("attempts", Form::Count(u32::MAX)),
     ("backoff", Form::Backoff),
-    ("timeout", Form::Duration(1)),
-    ("lease", Form::Duration(100)),
+    ("timeout", Form::Duration(MIN_TIMEOUT)),
+    ("lease", Form::Duration(MIN_LEASE)),
     ("rate", Form::Rate(u32::MAX)),
     ("capacity", Form::Count(u32::MAX)),
-    ("key_rate", Form::Rate(10_000)),
-    ("key_gap", Form::Duration(0)),
+    ("key_rate", Form::Rate(MAX_KEY_RATE)),
+    ("key_gap", Form::Duration(Duration::ZERO)),
     ("key_capacity", Form::Count(u32::MAX)),
-    ("keep_done", Form::Duration(0)),
-    ("dedupe_for", Form::Duration(0)),
+    ("keep_done", Form::Duration(Duration::ZERO)),
+    ("dedupe_for", Form::Duration(Duration::ZERO)),
 ];
 
 #[derive(Default)]
@@ -195,11 +196,11 @@ impl Form {
                 return Err(format!("`{name}` is a whole number from 1 to {most}"));
             }
             Self::Name => check_name(name, value),
-            Self::Duration(least) => match (parse_duration(value), Duration::from_millis(least)) {
-                (Ok(duration), least) if duration < least => {
+            Self::Duration(least) => match parse_duration(value) {
+                Ok(duration) if duration < least => {
                     return Err(format!("`{name}` is at least {}", format_duration(least)));
                 }
-                (read, _) => read.map(drop),
+                read => read.map(drop),
             },
             Self::Rate(most) => match value.parse::<Rate>() {
                 Ok(rate) if rate.windows().iter().any(|(count, _)| *count > most) => {

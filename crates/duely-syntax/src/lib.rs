@@ -1,12 +1,13 @@
 //! How Duely reads durations, times, names, rates, backoffs and cron lines.
 //!
-//! The library and the `#[listener]` attribute share this crate, so a mistake is refused in the
-//! same words at compile time and at run time.
+//! The library and the `#[listener]` attribute share this crate, so what is refused at run time
+//! is refused at compile time too.
 
 mod backoff;
 mod cron;
 mod duration;
 mod error;
+pub mod limits;
 mod name;
 mod rate;
 mod time;

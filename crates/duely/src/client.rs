@@ -4,7 +4,7 @@ use crate::consumer::Consumer;
 use crate::outbox::Outbox;
 use crate::store::{self, Address, Store};
 use crate::testing::{Clock, Journal};
-use crate::{Queue, Result, Topic, Worker};
+use crate::{Binding, Queue, Result, Topic, Worker};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -79,10 +79,10 @@ impl Duely {
     }
 
     /// Every topic with each queue that is bound to it, sorted.
-    pub async fn bindings(&self) -> Result<Vec<(String, String)>> {
+    pub async fn bindings(&self) -> Result<Vec<Binding>> {
         let mut bindings = self.0.store.bindings(None).await?;
         bindings.sort();
-        Ok(bindings)
+        Ok(bindings.into_iter().map(|(topic, queue)| Binding { topic, queue }).collect())
     }
 
     /// The namespace.

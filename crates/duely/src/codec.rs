@@ -7,6 +7,15 @@ use std::any::{Any, TypeId};
 
 /// What a queue of `T` can send: a `T` or a reference to one, `&str` for `String`, and slices or
 /// vectors of bytes for [`Bytes`].
+///
+/// ```
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// duely.queue::<String>("mail").send("plain text").await?;
+/// duely.queue::<duely::Bytes>("scans").send(vec![0xff, 0xd8]).await?;
+/// duely.queue::<(u64, bool)>("orders").send(&(7, true)).await?; // As JSON: [7,true]
+/// # Ok(()) }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "a queue of `{T}` cannot send `{Self}`",
     note = "pass a `&{T}`, and derive `serde::Serialize` for it"

@@ -1,8 +1,9 @@
 //! The document that holds a queue's settings and schedules, changed by compare-and-set.
 
+use crate::policy::Policy;
 use crate::schedule::Ticker;
-use crate::settings::{DEFAULTS, Policy};
-use crate::store::{Outgoing, Stored, Swap};
+use crate::settings::DEFAULTS;
+use crate::store::{Outgoing, Stored, Swap, Window};
 use crate::time::Millis;
 use crate::{Error, Queue, Result, Setting, Settings, Source};
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    /// Each wins over those before it.
     fn layers(&self) -> [(Source, &Settings); 3] {
         [
             (Source::Listener, &self.listener),
@@ -41,7 +43,8 @@ impl Document {
     }
 
     fn policy(&self) -> Result<Policy> {
-        Policy::new(&Settings(self.layers().into_iter().flat_map(|it| it.1.0.clone()).collect()))
+        let values = self.layers().into_iter().flat_map(|(_, Settings(layer))| layer.clone());
+        Policy::new(&Settings(values.collect()))
     }
 
     /// Adds or changes a schedule. One whose rule is the same keeps its cursor, so a restart
@@ -85,7 +88,8 @@ impl Config {
 
 impl<T> Queue<T> {
     pub(crate) async fn config(&self) -> Result<Config> {
-        Config::parse(&self.store()?.config(self.name()).await?.0)
+        let (stored, _) = self.store()?.config(self.name()).await?;
+        Config::parse(&stored)
     }
 
     /// Applies `change` to the newest document. It is given the store's time.
@@ -123,7 +127,9 @@ impl<T> Queue<T> {
         if self.duely().clock().is_none() {
             // A start is counted at the claim, and its handler begins a little later. Without
             // this allowance, one slow beginning would crowd the next window.
-            rules.rate.iter_mut().for_each(|window| window.1 += (window.1 / 100).min(10));
+            for Window(_, length) in &mut rules.rate {
+                *length += (*length / 100).min(10);
+            }
         }
         // Random, so that a store that was wiped cannot come back to a version we have seen.
         let version = fastrand::u64(1..1 << 52);

@@ -2,7 +2,7 @@
 //! schedules, and make itself known.
 
 use crate::config::Config;
-use crate::meter::Meter;
+use crate::meter::{Meter, Outcomes};
 use crate::store::{Exchange, Exchanged, POLL, Stored};
 use crate::time::{Millis, millis};
 use crate::{Queue, Result};
@@ -11,6 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
+
+/// The pause after a tick that could not be stored.
+const TICK_RETRY: Millis = 1000;
 
 pub(crate) struct Consumer {
     name: Arc<str>,
@@ -82,12 +85,11 @@ impl Consumer {
         request.worker = self.name.clone();
         let listening =
             request.claim.max > 0 || !request.settle.is_empty() || !request.renew.is_empty();
-        let outcomes = Meter::outcomes(&request.settle);
+        let outcomes = Outcomes::of(&request.settle);
         let mut reply = queue.store()?.exchange(queue.name(), request).await?;
-        let (arrived, now) = (Instant::now(), reply.now);
+        let (arrived, now, micros) = (Instant::now(), reply.now_millis(), reply.now);
 
-        let mut again =
-            reply.next.is_some_and(|next| next <= now / 1000) && reply.leases.is_empty();
+        let mut again = reply.next.is_some_and(|next| next <= now) && reply.leases.is_empty();
         if let Some(stored) = reply.config.take() {
             self.set_config(Config::parse(&stored)?);
             self.wiped.fetch_or(stored.version == 0, SeqCst);
@@ -95,12 +97,12 @@ impl Consumer {
         }
         // Claimed jobs are in hand, so a failure from here on must not lose the reply.
         let (mut next_tick, mut ticked) = (self.config().document.next_tick(), false);
-        if next_tick.is_some_and(|tick| tick <= now / 1000) {
-            match self.tick(queue, now / 1000).await {
+        if next_tick.is_some_and(|tick| tick <= now) {
+            match self.tick(queue, now).await {
                 Ok(()) => (again, ticked) = (true, true),
                 Err(error) => {
                     tracing::warn!(queue = queue.name(), %error, "cannot make a schedule's job");
-                    next_tick = Some(now / 1000 + 1000);
+                    next_tick = Some(now + TICK_RETRY);
                 }
             }
         }
@@ -112,7 +114,8 @@ impl Consumer {
 
         reply.next = reply.next.into_iter().chain(next_tick).min();
         let test_clock = queue.duely().clock().is_some();
-        let local = |time: Millis| match Duration::from_micros((time * 1000).saturating_sub(now)) {
+        let local = |time: Millis| match Duration::from_micros((time * 1000).saturating_sub(micros))
+        {
             // A test's clock says when it moves.
             wait if test_clock && !wait.is_zero() => arrived + POLL,
             wait => arrived + wait.min(POLL),

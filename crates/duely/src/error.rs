@@ -7,6 +7,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. The text is for people and holds no credentials; programs match on
 /// [`kind`](Self::kind).
+///
+/// ```
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+/// let error = mail.retry("mail-7").await.unwrap_err();
+/// assert_eq!(error.kind(), duely::ErrorKind::NotFound);
+/// assert_eq!(error.to_string(), r#"queue `mail` has no dead job "mail-7""#);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
@@ -15,7 +24,7 @@ pub struct Error {
 }
 
 /// The kinds of [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A URL, name, time, setting or other input cannot be used.
@@ -87,6 +96,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<duely_syntax::Error> for Error {
     fn from(error: duely_syntax::Error) -> Self {
         Self::invalid(error)

@@ -19,6 +19,12 @@ pub(crate) enum Handle {
 
 /// Starts a generated handle's bytes. No UTF-8 text holds it.
 const GENERATED: u8 = 0xff;
+/// The bytes of a due time, and of that with a serial.
+const DUE: usize = 6;
+const PLACE: usize = DUE + 7;
+/// The bytes of a generated id: a place and its queue's mark. In base 32 they take [`SPELLED`].
+const ID: usize = PLACE + 3;
+const SPELLED: usize = 26;
 
 impl Handle {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
@@ -30,20 +36,20 @@ impl Handle {
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
         match bytes {
-            [GENERATED, place @ ..] if place.len() == 13 => Self::from_place(place),
+            [GENERATED, place @ ..] if place.len() == PLACE => Self::from_place(place),
             text => Self::Chosen(String::from_utf8_lossy(text).into_owned()),
         }
     }
 
     fn from_place(place: &[u8]) -> Self {
-        Self::Generated { due: number(&place[..6]), serial: number(&place[6..13]) }
+        Self::Generated { due: number(&place[..DUE]), serial: number(&place[DUE..PLACE]) }
     }
 }
 
-fn place(due: Millis, serial: u64) -> [u8; 13] {
-    let mut place = [0; 13];
-    place[..6].copy_from_slice(&due.to_be_bytes()[2..]);
-    place[6..].copy_from_slice(&serial.to_be_bytes()[1..]);
+fn place(due: Millis, serial: u64) -> [u8; PLACE] {
+    let mut place = [0; PLACE];
+    place[..DUE].copy_from_slice(&due.to_be_bytes()[2..]);
+    place[DUE..].copy_from_slice(&serial.to_be_bytes()[1..]);
     place
 }
 
@@ -69,17 +75,17 @@ impl Spelling {
         match handle {
             Handle::Chosen(id) => id.clone(),
             Handle::Generated { due, serial } => {
-                let mut bytes = [0; 16];
-                bytes[..13].copy_from_slice(&place(*due, *serial));
-                bytes[13..].copy_from_slice(&self.0);
+                let mut bytes = [0; ID];
+                bytes[..PLACE].copy_from_slice(&place(*due, *serial));
+                bytes[PLACE..].copy_from_slice(&self.0);
                 BASE32_DNSSEC.encode(&bytes)
             }
         }
     }
 
     pub(crate) fn handle(self, id: String) -> Handle {
-        let mut bytes = [0; 16];
-        if id.len() == 26 && BASE32_DNSSEC.decode_mut(id.as_bytes(), &mut bytes).is_ok() {
+        let mut bytes = [0; ID];
+        if id.len() == SPELLED && BASE32_DNSSEC.decode_mut(id.as_bytes(), &mut bytes).is_ok() {
             let handle = Handle::from_place(&bytes);
             if self.id(&handle) == id {
                 return handle;

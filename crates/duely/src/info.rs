@@ -1,94 +1,13 @@
 //! A stored job as people and tools see it, and its one JSON form.
 
-use crate::error::unknown;
-use crate::id::number;
-use crate::time::{self, Rfc3339, from_millis, to_millis};
-use crate::{Error, Result};
+use crate::time::Rfc3339;
+use crate::{Failure, JobState, Priority, Result};
 use bytes::Bytes;
+use serde::Serialize;
 use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::SystemTime;
-
-/// Gives an enum its lower-case words, for `Display` and `FromStr`.
-macro_rules! words {
-    ($type:ident, $what:literal, $($variant:ident = $word:literal),+) => {
-        impl $type {
-            /// The word for this value in JSON and on the command line.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word),+ }
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = Error;
-
-            fn from_str(word: &str) -> Result<Self> {
-                match word.to_ascii_lowercase().as_str() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(unknown($what, word, &[$($word),+])),
-                }
-            }
-        }
-    };
-}
-
-/// Which of the jobs that are due goes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Priority {
-    /// Before all others.
-    High = 1,
-    /// The default.
-    #[default]
-    Normal = 2,
-    /// When nothing else is due.
-    Low = 3,
-}
-
-words!(Priority, "priority", High = "high", Normal = "normal", Low = "low");
-
-impl Priority {
-    pub(crate) fn from_rank(rank: u64) -> Self {
-        match rank {
-            1 => Self::High,
-            3 => Self::Low,
-            _ => Self::Normal,
-        }
-    }
-}
-
-/// Where a job is in its life.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum JobState {
-    /// Not yet due, or waiting for a retry.
-    Scheduled,
-    /// Due, and waiting for a worker or for its turn.
-    Ready,
-    /// Claimed by a worker.
-    Running,
-    /// Out of attempts, given up or expired. Stays until it is retried or removed.
-    Dead,
-    /// Finished, and kept for the queue's `keep_done`.
-    Done,
-}
-
-words!(
-    JobState,
-    "state",
-    Scheduled = "scheduled",
-    Ready = "ready",
-    Running = "running",
-    Dead = "dead",
-    Done = "done"
-);
 
 /// What stands for the value of a secret header.
 pub(crate) const MASK: &str = "***";
@@ -98,7 +17,18 @@ pub(crate) fn is_secret(header: &str) -> bool {
 }
 
 /// A copy of a stored job. It serializes to the JSON form of the command line and the HTTP API.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// That form and `Debug` both hide the values of secret headers.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let orders = duely::Duely::connect("memory://").await?.queue::<u64>("orders");
+/// orders.send(7).id("order-7").await?;
+/// let job = orders.get("order-7").await?.unwrap();
+/// assert_eq!((job.state, job.decode::<u64>()?), (duely::JobState::Ready, 7));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct JobInfo {
     /// The id that the sender chose, or a generated one.
@@ -206,58 +136,29 @@ impl JobInfo {
     }
 }
 
+impl fmt::Debug for JobInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobInfo")
+            .field("id", &self.id)
+            .field("queue", &self.queue)
+            .field("state", &self.state)
+            .field("payload", &self.payload)
+            .field("key", &self.key)
+            .field("priority", &self.priority)
+            .field("headers", &self.shown_headers())
+            .field("due", &self.due)
+            .field("sent_at", &self.sent_at)
+            .field("expires_at", &self.expires_at)
+            .field("attempt", &self.attempt)
+            .field("errors", &self.errors)
+            .field("ended_at", &self.ended_at)
+            .field("worker", &self.worker)
+            .finish()
+    }
+}
+
 impl Serialize for JobInfo {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         self.write(&self.shown_headers(), to)
-    }
-}
-
-/// One thing that went wrong with a job.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Failure {
-    /// When it happened.
-    #[serde(serialize_with = "time::serialize")]
-    pub at: SystemTime,
-    /// How many attempts had been made by then.
-    pub attempt: u32,
-    /// What happened.
-    pub error: String,
-}
-
-impl Failure {
-    const KEPT: usize = 10;
-
-    /// Cuts an error's text to the size that is stored.
-    pub(crate) fn shorten(mut error: String) -> String {
-        error.truncate(error.floor_char_boundary(1000));
-        error
-    }
-
-    /// The stored form of the latest failures: for each, time (6 bytes), attempt (4), length (2)
-    /// and text.
-    pub(crate) fn encode(failures: &[Self]) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for failure in &failures[failures.len().saturating_sub(Self::KEPT)..] {
-            let error = Self::shorten(failure.error.clone());
-            bytes.extend(&to_millis(failure.at).to_be_bytes()[2..]);
-            bytes.extend(failure.attempt.to_be_bytes());
-            bytes.extend((error.len() as u16).to_be_bytes());
-            bytes.extend(error.as_bytes());
-        }
-        bytes
-    }
-
-    pub(crate) fn decode(mut bytes: &[u8]) -> Vec<Self> {
-        std::iter::from_fn(|| {
-            let head = bytes.split_off(..12)?;
-            let text = bytes.split_off(..number(&head[10..]) as usize)?;
-            Some(Self {
-                at: from_millis(number(&head[..6])),
-                attempt: number(&head[6..10]) as u32,
-                error: String::from_utf8_lossy(text).into_owned(),
-            })
-        })
-        .collect()
     }
 }

@@ -18,6 +18,27 @@
 //! duely.worker().discover().run_until(tokio::time::sleep(Duration::from_millis(100))).await
 //! # }
 //! ```
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | Send a job, now or later | [`Queue::send`], [`Queue::send_all`], [`Topic::publish`] |
+//! | Send one at each tick | [`Schedule`] |
+//! | Change one that waits | [`Queue::cancel`], [`Queue::reschedule`] |
+//! | Run jobs | [`listener`], [`Listener`], [`Worker`], [`Job`]; by hand, [`Queue::claim`] |
+//! | Choose what follows a failure | [`retry_in`], [`snooze`], [`hold_key`], [`give_up`] |
+//! | Limit rates, attempts and room | [`Settings`] |
+//! | See what is stuck | [`Queue::stats`], [`Queue::list`], [`Queue::why`], [`Duely::doctor`] |
+//! | Test with no server and no sleep | [`testing`] |
+//!
+//! # Features
+//!
+//! | Feature | URLs | On by default |
+//! |---|---|---|
+//! | `sqlite` | `sqlite://`, `memory://` | Yes |
+//! | `redis` | `redis://`, `rediss://`, `redis+cluster://`, `redis+sentinel://` | Yes |
+//! | `rabbitmq` | `amqp://`, `amqps://` | No |
 
 mod client;
 mod codec;
@@ -25,21 +46,25 @@ mod config;
 mod consumer;
 mod doctor;
 mod error;
+mod failure;
 mod id;
 mod import;
 mod info;
 mod meter;
 mod new_job;
 mod outbox;
+mod policy;
 #[cfg(all(test, feature = "sqlite"))]
 mod properties;
 mod queue;
+mod report;
 mod schedule;
 mod settings;
 mod store;
 pub mod testing;
 mod time;
 mod topic;
+mod words;
 mod worker;
 
 pub use bytes::Bytes;
@@ -47,18 +72,20 @@ pub use client::Duely;
 pub use codec::Payload;
 pub use doctor::{Finding, Level};
 pub use error::{Error, ErrorKind, Result};
+pub use failure::Failure;
 pub use import::Imported;
-pub use info::{Failure, JobInfo, JobState, Priority};
-pub use meter::{Minute, WorkerInfo};
+pub use info::JobInfo;
 pub use new_job::NewJob;
 pub use queue::{
-    Cancel, Claimed, Counts, Filter, KeyInfo, Outcome, Page, Queue, Sending, Sent, Settle, Settled,
-    Why,
+    Cancel, Claimed, Counts, Filter, KeyInfo, Outcome, Page, Queue, Reason, Sending, Sent, Settle,
+    Settled, Upcoming, Why,
 };
+pub use report::{Minute, WorkerInfo};
 pub use schedule::{Schedule, ScheduleInfo};
 pub use settings::{Setting, Settings, Source};
 pub use time::When;
-pub use topic::{Published, Publishing, Topic};
+pub use topic::{Binding, Published, Publishing, Topic};
+pub use words::{JobState, Priority};
 pub use worker::{
     HandlerResult, Job, Listener, Retry, State, StopSignals, Worker, give_up, hold_key,
     move_to_key, retry_in, snooze,
@@ -82,6 +109,7 @@ pub use duely_macros::listener;
 pub mod __private {
     pub use inventory;
 
+    #[derive(Debug)]
     pub struct Discovered(pub fn() -> crate::Listener);
 
     inventory::collect!(Discovered);

@@ -17,7 +17,12 @@ use std::time::{Duration, SystemTime};
 /// The queue's consumers make the jobs. After a time with none, one job catches up.
 ///
 /// ```
-/// let report = duely::Schedule::<String>::cron("0 6 * * MON", "Europe/Paris").payload("weekly");
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let reports = duely::Duely::connect("memory://").await?.queue::<String>("reports");
+/// let mondays = duely::Schedule::cron("0 6 * * MON", "Europe/Paris").payload("sales");
+/// let stored = reports.schedule("weekly", mondays).await?;
+/// assert!(stored.next > std::time::SystemTime::now());
+/// # Ok(()) }
 /// ```
 #[must_use = "a schedule does nothing until it is added to a queue"]
 pub struct Schedule<T> {
@@ -55,12 +60,22 @@ impl<T> Schedule<T> {
     }
 
     pub(crate) fn check(self, queue: &Queue<Bytes>) -> Result<Ticker> {
+        /// Small, since every tick rewrites the schedule, payload included.
         const MAX_PAYLOAD: usize = 16 * 1024;
         let draft = Draft { key: self.key, ..Draft::new(self.payload) };
-        // Every tick rewrites the schedule, payload included.
         let job = draft.check(queue.spelling(), MAX_PAYLOAD.min(queue.duely().max_payload()))?;
+        // Working out a tick is what proves the rule.
         self.rule.after(0, 0)?;
         Ok(Ticker { rule: self.rule, payload: BASE64.encode(&job.payload), key: job.key, next: 0 })
+    }
+}
+
+impl<T> std::fmt::Debug for Schedule<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Schedule")
+            .field("rule", &self.rule)
+            .field("key", &self.key)
+            .finish_non_exhaustive()
     }
 }
 

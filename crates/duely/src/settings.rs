@@ -1,13 +1,10 @@
-//! Queue settings: their names, their text, and what they mean.
+//! Queue settings: their names, their text, and who chose them.
 
+use crate::Result;
 use crate::error::unknown;
-use crate::store::{Rules, Window};
-use crate::time::{Millis, millis};
-use crate::{Error, Result};
-use duely_syntax::{Backoff, Rate, parse_duration};
+use crate::policy::Policy;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// Every setting, with its default.
 pub(crate) const DEFAULTS: [(&str, &str); 13] = [
@@ -25,9 +22,6 @@ pub(crate) const DEFAULTS: [(&str, &str); 13] = [
     ("dedupe_for", "off"),
     ("paused", "false"),
 ];
-
-/// A key remembers the end of each attempt in its window, so that window must stay small.
-const MAX_KEY_RATE: u32 = 10_000;
 
 /// Some of a queue's settings, to [`declare`](crate::Queue::declare) or [`set`](crate::Queue::set).
 ///
@@ -106,14 +100,6 @@ impl Settings {
         self.0.keys().try_for_each(|name| check_name(name))?;
         Policy::new(self).map(drop)
     }
-
-    fn read<T: Default>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
-        let default = DEFAULTS.iter().find(|(known, _)| *known == name).map_or("off", |it| it.1);
-        match self.0.get(name).map_or(default, String::as_str) {
-            "off" if default == "off" => Ok(T::default()),
-            text => parse(text).map_err(|error| error.context(format!("setting `{name}`"))),
-        }
-    }
 }
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
@@ -146,6 +132,7 @@ pub struct Setting {
 /// Who chose a setting. Each wins over those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Source {
     /// Nobody.
     Default,
@@ -155,61 +142,4 @@ pub enum Source {
     Declared,
     /// [`Queue::set`](crate::Queue::set), the command line or the API.
     Operator,
-}
-
-/// What a queue's settings mean.
-#[derive(Clone, Debug)]
-pub(crate) struct Policy {
-    pub attempts: u32,
-    pub backoff: Backoff,
-    pub timeout: Duration,
-    pub lease: Duration,
-    pub rules: Rules,
-}
-
-impl Policy {
-    pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        let length = |name| settings.read(name, |text| Ok(millis(parse_duration(text)?)));
-        let at_least = |name, least| settings.read(name, |text| length_from(text, least));
-        Ok(Self {
-            attempts: settings.read("attempts", count)?,
-            backoff: settings.read("backoff", |text| Ok(text.parse()?))?,
-            timeout: at_least("timeout", 1)?,
-            lease: at_least("lease", 100)?,
-            rules: Rules {
-                delay: length("delay")?,
-                rate: settings.read("rate", |text| windows(text, u32::MAX))?,
-                capacity: settings.read("capacity", count)?.into(),
-                key_rate: settings.read("key_rate", |text| windows(text, MAX_KEY_RATE))?,
-                key_gap: length("key_gap")?,
-                key_capacity: settings.read("key_capacity", count)?.into(),
-                keep_done: length("keep_done")?,
-                dedupe_for: length("dedupe_for")?,
-                paused: settings.read("paused", |text| {
-                    text.parse().map_err(|_| unknown("value", text, &["true", "false"]))
-                })?,
-            },
-        })
-    }
-}
-
-fn count(text: &str) -> Result<u32> {
-    let count = text.parse().ok().filter(|&count| count > 0);
-    count.ok_or_else(|| Error::invalid(format!("{text:?} is not a count from 1 to {}", u32::MAX)))
-}
-
-fn length_from(text: &str, least: Millis) -> Result<Duration> {
-    let length = parse_duration(text)?;
-    if millis(length) < least {
-        return Err(Error::invalid(format!("{text:?} is too short; the least is {least}ms")));
-    }
-    Ok(length)
-}
-
-fn windows(text: &str, most: u32) -> Result<Vec<Window>> {
-    let window = |&(limit, length): &(u32, Duration)| match limit <= most {
-        true => Ok(Window(limit.into(), millis(length))),
-        false => Err(Error::invalid(format!("{text:?} allows over {most} in one window"))),
-    };
-    text.parse::<Rate>()?.windows().iter().map(window).collect()
 }

@@ -11,9 +11,20 @@ pub(crate) type Millis = u64;
 /// The last time that a job may have, late in the year 9999.
 pub(crate) const LATEST: Millis = 253_402_207_200_000;
 
+const DAY: Millis = 86_400_000;
+
 /// A time, or a delay from now by the store's clock.
 ///
 /// Made from a [`SystemTime`], a jiff [`Timestamp`] or [`ZonedDateTime`], or a [`Duration`].
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+/// let new_year: jiff::Timestamp = "2100-01-01T00:00:00Z".parse()?;
+/// mail.send("happy new year").at(new_year).await?;
+/// assert_eq!(mail.stats().await?.scheduled, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct When(Due);
 
@@ -25,9 +36,9 @@ impl When {
                 at / 1000
             ))),
             // A day to spare, since the store's clock is not ours.
-            Due::After(delay) if delay > LATEST - 86_400_000 - system_micros() / 1000 => Err(
-                Error::invalid(format!("a delay of {} s ends past the year 9999", delay / 1000)),
-            ),
+            Due::After(delay) if delay > LATEST - DAY - system_millis() => Err(Error::invalid(
+                format!("a delay of {} s ends past the year 9999", delay / 1000),
+            )),
             due => Ok(due),
         }
     }
@@ -83,6 +94,10 @@ pub(crate) fn timestamp(time: Millis) -> Timestamp {
 
 pub(crate) fn system_micros() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
+
+pub(crate) fn system_millis() -> Millis {
+    system_micros() / 1000
 }
 
 /// A time as RFC 3339 with milliseconds, the form that all JSON and messages use.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -29,6 +30,12 @@ pub struct Topic<T> {
 impl<T> Clone for Topic<T> {
     fn clone(&self) -> Self {
         Self { duely: self.duely.clone(), name: self.name.clone(), payload: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Topic<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Topic").field(&self.name).finish()
     }
 }
 
@@ -64,12 +71,28 @@ impl<T> Topic<T> {
     }
 }
 
+/// A queue that gets a copy of each of a topic's messages.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Binding {
+    /// The topic's name.
+    pub topic: String,
+    /// The queue's name.
+    pub queue: String,
+}
+
 /// A [`Topic::publish`] and its options. Await it to publish.
 #[must_use = "nothing is published until this is awaited"]
 pub struct Publishing {
     duely: Duely,
     topic: Arc<str>,
     draft: Draft,
+}
+
+impl fmt::Debug for Publishing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Publishing").field("topic", &self.topic).finish_non_exhaustive()
+    }
 }
 
 /// What a [`Topic::publish`] stored.

@@ -39,7 +39,7 @@ fn what_cannot_work_is_refused_at_start_up_with_its_cause() {
         (webhook.clone().header("x-a", "b\nc"), "header \"x-a\" is not valid"),
         (webhook.digest(), "`digest` is for chat robots"),
     ] {
-        let error = delivery.listener("alerts", "".as_ref()).err().expect(words);
+        let error = delivery.listener("alerts", "".as_ref()).expect_err(words);
         assert_says(&error, "delivery of queue `alerts`: ");
         assert_says(&error, words);
     }

@@ -70,7 +70,8 @@ pub(crate) async fn fill(store: &Store) {
 pub(crate) async fn assert_whole(duely: &Duely, clock: &Clock) {
     let queue = duely.queue::<String>("q");
     assert_eq!(duely.queues().await.unwrap(), ["q"]);
-    assert_eq!(duely.bindings().await.unwrap(), [("news".into(), "q".into())]);
+    let bindings = serde_json::to_string(&duely.bindings().await.unwrap()).unwrap();
+    assert_eq!(bindings, r#"[{"topic":"news","queue":"q"}]"#);
     let settings = queue.settings().await.unwrap();
     let value = |name| settings.iter().find(|it| it.name == name).unwrap().value.as_str();
     assert_eq!([value("rate"), value("keep_done")], ["100/1m", "1h"]);

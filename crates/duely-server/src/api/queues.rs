@@ -188,7 +188,7 @@ struct Step {
 )]
 pub(super) async fn timeline(On(queue, _): On<READ>) -> Answer<Timeline> {
     let steps = queue.timeline().await?.into_iter();
-    let steps =
-        steps.map(|(end, jobs)| Step { within: end.map(duely_syntax::format_duration), jobs });
+    let steps = steps
+        .map(|it| Step { within: it.within.map(duely_syntax::format_duration), jobs: it.jobs });
     Ok(Json(Timeline { steps: steps.collect() }))
 }

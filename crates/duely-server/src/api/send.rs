@@ -139,7 +139,7 @@ pub(super) async fn publish(
             }
             bindings => bindings?,
         };
-        for (_, queue) in bindings.iter().filter(|(name, _)| name == topic) {
+        for queue in bindings.iter().filter(|it| it.topic == topic).map(|it| &it.queue) {
             if !caller.reaches(queue) {
                 let detail = format!("topic `{topic}` has a queue that the token may not send to");
                 return Err(Problem::forbidden(detail));

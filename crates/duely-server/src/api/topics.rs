@@ -29,10 +29,10 @@ struct Topic {
 )]
 pub(super) async fn list_topics(As(caller, _): As<READ>, State(app): State<App>) -> Answer<Topics> {
     let mut bindings = app.duely.bindings().await?;
-    bindings.retain(|(_, queue)| caller.reaches(queue));
-    let topics = bindings.chunk_by(|a, b| a.0 == b.0).map(|bindings| Topic {
-        name: bindings[0].0.clone(),
-        queues: bindings.iter().map(|(_, queue)| queue.clone()).collect(),
+    bindings.retain(|binding| caller.reaches(&binding.queue));
+    let topics = bindings.chunk_by(|a, b| a.topic == b.topic).map(|bindings| Topic {
+        name: bindings[0].topic.clone(),
+        queues: bindings.iter().map(|binding| binding.queue.clone()).collect(),
     });
     Ok(Json(Topics { topics: topics.collect() }))
 }

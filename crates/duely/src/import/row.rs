@@ -4,7 +4,7 @@ use crate::error::unknown;
 use crate::info::{MASK, is_secret};
 use crate::new_job::Draft;
 use crate::store::{End, Past};
-use crate::time::{Millis, from_millis, system_micros, to_millis};
+use crate::time::{Millis, from_millis, system_millis, to_millis};
 use crate::{Error, Failure, JobState, Result};
 use bytes::Bytes;
 use duely_syntax::{parse_duration, parse_time};
@@ -70,6 +70,12 @@ fn not_a_row(line: &str, error: &serde_json::Error) -> Error {
 struct Row {
     draft: Draft,
     payload: Option<Bytes>,
+    history: History,
+}
+
+/// What an export says of a job's life so far.
+#[derive(Default)]
+struct History {
     state: Option<JobState>,
     sent_at: Option<Millis>,
     ended_at: Option<Millis>,
@@ -80,16 +86,14 @@ struct Row {
 
 impl Row {
     fn new() -> Self {
-        let (payload, state, sent_at, ended_at, attempt, last_error, errors) = Default::default();
-        let draft = Draft::new(Ok(Bytes::new()));
-        Self { draft, payload, state, sent_at, ended_at, attempt, last_error, errors }
+        Self { draft: Draft::new(Ok(Bytes::new())), payload: None, history: History::default() }
     }
 
     fn set(&mut self, name: &str, value: &RawValue, zone: &TimeZone) -> Result<()> {
         const PAYLOADS: &str = "`payload` and `payload_base64`";
         const TIMES: &str = "`in`, `at` and `due`";
         const EXPIRIES: &str = "`expires_in` and `expires_at`";
-        let draft = &mut self.draft;
+        let (draft, history) = (&mut self.draft, &mut self.history);
         let delay = || Ok::<_, Error>(parse_duration(&word(value)?)?.into());
         match name {
             "payload" => once(&mut self.payload, text(value)?.into_owned().into(), PAYLOADS)?,
@@ -116,14 +120,14 @@ impl Row {
                     draft.headers.insert(name.into(), value.into());
                 }
             }
-            "state" => self.state = Some(word(value)?.parse()?),
-            "sent_at" => self.sent_at = Some(to_millis(time(value, zone)?)),
-            "ended_at" => self.ended_at = Some(to_millis(time(value, zone)?)),
-            "attempt" => self.attempt = read(value)?,
-            "last_error" => self.last_error = Some(read(value)?),
+            "state" => history.state = Some(word(value)?.parse()?),
+            "sent_at" => history.sent_at = Some(to_millis(time(value, zone)?)),
+            "ended_at" => history.ended_at = Some(to_millis(time(value, zone)?)),
+            "attempt" => history.attempt = read(value)?,
+            "last_error" => history.last_error = Some(read(value)?),
             "errors" => {
                 for Failed { at, attempt, error } in read::<Vec<_>>(value)? {
-                    self.errors.push(Failure { at: time(at, zone)?, attempt, error });
+                    history.errors.push(Failure { at: time(at, zone)?, attempt, error });
                 }
             }
             // Where the job was does not matter here.
@@ -134,11 +138,19 @@ impl Row {
 
     fn finish(mut self) -> Result<Draft> {
         self.draft.payload = self.payload.ok_or_else(|| Error::invalid("it has no `payload`"));
+        self.draft.past = self.history.into_past().map(Box::new);
+        Ok(self.draft)
+    }
+}
+
+impl History {
+    /// `None` for a job that is new.
+    fn into_past(mut self) -> Option<Past> {
         let has_failed = self.attempt > 0 || self.last_error.is_some() || !self.errors.is_empty();
         if self.state.is_none() && self.sent_at.is_none() && !has_failed {
-            return Ok(self.draft);
+            return None;
         }
-        let sent_at = self.sent_at.unwrap_or_else(|| system_micros() / 1000);
+        let sent_at = self.sent_at.unwrap_or_else(system_millis);
         let ended_at = self.ended_at.unwrap_or(sent_at);
         // A running job's attempt has not ended, and so is made again.
         let attempts = self.attempt.saturating_sub((self.state == Some(JobState::Running)).into());
@@ -151,8 +163,7 @@ impl Row {
             _ => None,
         };
         let errors = Failure::encode(&self.errors);
-        self.draft.past = Some(Box::new(Past { sent_at, attempts, errors, ended }));
-        Ok(self.draft)
+        Some(Past { sent_at, attempts, errors, ended })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Cancelling, moving and replaying jobs, one at a time or all that match.
 
-use super::inspect::only_in_state;
+use super::filter::only_in_state;
 use super::{Filter, Queue};
-use crate::store::{Acted, Action, Due, End, Listed, MAX_JOBS, Section, Status, Target};
+use crate::store::{Acted, Action, Due, End, Listed, MAX_JOBS, START, Section, Status, Target};
 use crate::time::from_millis;
 use crate::{Error, ErrorKind, JobState, Payload, Result, When, id};
 use serde::Serialize;
@@ -30,17 +30,26 @@ impl<T> Queue<T> {
         })
     }
 
-    /// Cancels the job that was sent as `unique` with this payload and no key.
+    /// Cancels the job that was sent as `unique` with this payload, and with no key or secret header.
     pub async fn cancel_unique(&self, payload: impl Payload<T>) -> Result<Cancel> {
         self.cancel(self.unique_id(None, payload)?).await
     }
 
-    /// The id that a `unique` job with this key and payload has.
+    /// The id that a `unique` job with this key and payload has, unless it has a secret header.
     pub fn unique_id(&self, key: Option<&str>, payload: impl Payload<T>) -> Result<String> {
         Ok(id::unique(key, &payload.encode()?))
     }
 
     /// Gives a waiting job a new due time, and returns it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// let sent = mail.send("your trial ends").after(Duration::from_secs(60)).await?;
+    /// assert!(mail.reschedule(&sent.id, Duration::from_secs(3600)).await? > sent.due);
+    /// # Ok(()) }
+    /// ```
     pub async fn reschedule(
         &self,
         id: impl AsRef<str>,
@@ -64,8 +73,8 @@ impl<T> Queue<T> {
 
     /// Cancels every unfinished job that matches, and counts them.
     pub async fn cancel_all(&self, filter: &Filter) -> Result<u64> {
-        let sections = filter.sections().into_iter().filter(|it| !matches!(it, Section::Ended(..)));
-        self.act_on_all(filter, sections.collect(), Action::Cancel).await
+        let sections = filter.sections_that(|it| !matches!(it, Section::Ended(..)));
+        self.act_on_all(filter, sections, Action::Cancel).await
     }
 
     /// Gives every waiting job that matches a new due time, and counts them.
@@ -73,21 +82,20 @@ impl<T> Queue<T> {
         let due = match when.into().checked()? {
             // One time for all, by which a job that was moved is known when the scan meets it again.
             Due::After(delay) => {
-                let now = self.store()?.config(self.name()).await?.1;
+                let (_, now) = self.store()?.config(self.name()).await?;
                 Due::At(now + delay + delay.min(1))
             }
             due => due,
         };
-        let waiting = |it: &Section| !matches!(it, Section::Ended(..) | Section::Running);
-        let sections = filter.sections().into_iter().filter(waiting).collect();
+        let sections =
+            filter.sections_that(|it| !matches!(it, Section::Ended(..) | Section::Running));
         self.act_on_all(filter, sections, Action::Move(due)).await
     }
 
     /// Retries every dead job that matches, and counts them. One whose id is taken stays dead.
     pub async fn retry_all(&self, filter: &Filter) -> Result<u64> {
-        let sections =
-            filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(End::Dead, _)));
-        self.act_on_all(filter, sections.collect(), Action::Revive).await
+        let sections = filter.sections_that(|it| matches!(it, Section::Ended(End::Dead, _)));
+        self.act_on_all(filter, sections, Action::Revive).await
     }
 
     /// Removes every job that matches, dead and done ones too, and counts them.
@@ -103,9 +111,9 @@ impl<T> Queue<T> {
                 _ => Err(only_in_state("purge", "`ready` or `dead`")),
             };
         }
-        let ended = filter.sections().into_iter().filter(|it| matches!(it, Section::Ended(..)));
+        let ended = filter.sections_that(|it| matches!(it, Section::Ended(..)));
         let count = self.cancel_all(filter).await?
-            + self.act_on_all(filter, ended.collect(), Action::Discard).await?;
+            + self.act_on_all(filter, ended, Action::Discard).await?;
         if matches!(filter.state, None | Some(JobState::Done)) {
             let spent = Section::Ended(End::Spent, filter.key.clone());
             self.act_on_all(filter, vec![spent], Action::Discard).await?;
@@ -154,7 +162,7 @@ impl<T> Queue<T> {
         let catalog = self.catalog("cancelling or rescheduling")?;
         let (mut count, mut began) = (0, None);
         for section in sections {
-            let mut next = Some((0, 0));
+            let mut next = Some(START);
             while let Some(after) = next {
                 let found = catalog.scan(self.name(), section.clone(), after, STEP).await?;
                 let began = *began.get_or_insert(found.now);
@@ -167,21 +175,21 @@ impl<T> Queue<T> {
                     }
                     _ => true,
                 };
-                let jobs = found.jobs.into_iter();
-                let targets =
-                    jobs.filter(|job| filter.matches(job, found.now) && untouched(job)).map(
-                        |job| Target { handle: job.record.handle, serial: Some(job.record.serial) },
-                    );
+                let targets = (found.jobs.into_iter())
+                    .filter(|job| filter.matches(job, found.now) && untouched(job))
+                    .map(|Listed { record, .. }| Target {
+                        handle: record.handle,
+                        serial: Some(record.serial),
+                    });
                 let acted = catalog.act(self.name(), action, targets.collect()).await?;
-                let changed = |acted: &&Acted| {
-                    matches!(
-                        (acted, action),
-                        (Acted::Done(_), _) | (Acted::Running, Action::Cancel)
-                    )
-                };
-                count += acted.iter().filter(changed).count() as u64;
+                count += acted.iter().filter(|&&acted| took_effect(action, acted)).count() as u64;
             }
         }
         Ok(count)
     }
+}
+
+/// A cancel reaches a running job too.
+fn took_effect(action: Action, acted: Acted) -> bool {
+    matches!((action, acted), (_, Acted::Done(_)) | (Action::Cancel, Acted::Running))
 }

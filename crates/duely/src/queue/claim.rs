@@ -2,7 +2,9 @@
 
 use super::Queue;
 use crate::consumer::Consumer;
-use crate::store::{Claim, Exchange, Listed, MAX_JOBS, Status, Token};
+use crate::store::{
+    Claim, Exchange, Exchanged, MAX_JOBS, NUMBER_LIMIT, POLL, Status, Token, Verdict, Watch,
+};
 use crate::time::{self, sleep_until};
 use crate::worker::Ending;
 use crate::{Error, JobInfo, Result};
@@ -52,6 +54,7 @@ pub enum Settle {
 /// The store's answer to a [`Settle`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Settled {
     /// Applied.
     Ok,
@@ -65,6 +68,17 @@ impl<T> Queue<T> {
     /// Claims up to `max` jobs (at most 1,000), waiting up to `wait` for the first to fall due.
     ///
     /// The caller must [`settle`](Self::settle) or renew each within the queue's `lease`.
+    ///
+    /// ```
+    /// # use {duely::{Settle, Settled}, std::time::Duration};
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// mail.send("welcome").await?;
+    /// let claimed = mail.claim(10, Duration::from_secs(20)).await?;
+    /// assert_eq!(claimed[0].job.payload, "welcome");
+    /// assert_eq!(mail.settle([(&claimed[0].token, Settle::Done)]).await?, [Settled::Ok]);
+    /// # Ok(()) }
+    /// ```
     pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Claimed>> {
         self.claim_until(max, wait, std::future::pending()).await
     }
@@ -92,21 +106,7 @@ impl<T> Queue<T> {
         loop {
             let turn = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
             let changed = turn.again_once(&mut ticked);
-            let (now, worker) = (turn.reply.now / 1000, consumer.name());
-            let lease_until = time::from_millis(now) + consumer.config().policy.lease;
-            let (mut claimed, mut unfit) = (Vec::new(), Vec::new());
-            for lease in turn.reply.leases {
-                for (slot, record) in (0..).zip(lease.jobs) {
-                    let token = Token { lease: lease.serial, slot };
-                    if let Some(ending) = Ending::at_claim(&record, now) {
-                        unfit.push((token, ending.verdict(1, &consumer.config().policy)));
-                        continue;
-                    }
-                    let status = Status::Running { worker: worker.to_string() };
-                    let job = self.info(Listed { record, status, cursor: (0, 0) }, now);
-                    claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
-                }
-            }
+            let (claimed, unfit) = self.hand_out(&consumer, turn.reply);
             let again = changed || !unfit.is_empty();
             if !unfit.is_empty() {
                 // A failure must not lose the jobs in hand. These come round again when they lapse.
@@ -125,20 +125,36 @@ impl<T> Queue<T> {
                 watch = Some(self.store()?.watch(self.name()).await?);
                 continue;
             };
-            let mut wake = turn.claim_at.min(Instant::now() + left.min(crate::store::POLL));
-            loop {
-                tokio::select! {
-                    () = &mut stop => return Ok(claimed),
-                    () = sleep_until(wake) => break,
-                    signal = watch.next() => if signal.check {
-                        break;
-                    } else if let Some(due_in) = signal.due_in {
-                        wake = wake.min(Instant::now() + due_in);
-                    },
-                }
+            let wake = turn.claim_at.min(Instant::now() + left.min(POLL));
+            tokio::select! {
+                () = &mut stop => return Ok(claimed),
+                () = doze(watch, wake) => watch.clear(),
             }
-            watch.clear();
         }
+    }
+
+    /// Sorts a reply's jobs into those for the caller, and verdicts on those that must not start.
+    fn hand_out(
+        &self,
+        consumer: &Consumer,
+        reply: Exchanged,
+    ) -> (Vec<Claimed>, Vec<(Token, Verdict)>) {
+        let (now, config) = (reply.now_millis(), consumer.config());
+        let lease_until = time::from_millis(now) + config.policy.lease;
+        let (mut claimed, mut unfit) = (Vec::new(), Vec::new());
+        for lease in reply.leases {
+            for (slot, record) in (0..).zip(lease.jobs) {
+                let token = Token { lease: lease.serial, slot };
+                if let Some(ending) = Ending::at_claim(&record, now) {
+                    unfit.push((token, ending.verdict(1, &config.policy)));
+                    continue;
+                }
+                let job =
+                    self.info(record, Status::Running { worker: consumer.name().into() }, now);
+                claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
+            }
+        }
+        (claimed, unfit)
     }
 
     /// Settles or renews claimed jobs by their tokens, and answers for each.
@@ -200,6 +216,22 @@ impl<T> Queue<T> {
     }
 }
 
+/// Sleeps until `wake`, or until a signal gives reason to claim sooner.
+async fn doze(watch: &mut Watch, mut wake: Instant) {
+    loop {
+        let signal = tokio::select! {
+            () = sleep_until(wake) => return,
+            signal = watch.next() => signal,
+        };
+        if signal.check {
+            return;
+        }
+        if let Some(due_in) = signal.due_in {
+            wake = wake.min(Instant::now() + due_in);
+        }
+    }
+}
+
 fn ending(settle: Settle) -> Option<Ending> {
     Some(match settle {
         Settle::Done => Ending::Done,
@@ -220,7 +252,7 @@ fn spell(token: Token, attempt: u32) -> String {
 fn parse(text: &str) -> Result<(Token, u32)> {
     let numbers = text.splitn(3, '-').map(|part| u64::from_str_radix(part, 16).ok());
     match numbers.collect::<Option<Vec<_>>>().as_deref() {
-        Some(&[lease @ ..0x20_0000_0000_0000, slot @ ..=0xffff, attempt @ 1..=0xffff_ffff]) => {
+        Some(&[lease @ ..NUMBER_LIMIT, slot @ ..=0xffff, attempt @ 1..=0xffff_ffff]) => {
             Ok((Token { lease, slot: slot as u16 }, attempt as u32))
         }
         _ => Err(Error::invalid(format!("{text:?} is not a token from a claim"))),

@@ -1,7 +1,7 @@
 //! A queue's settings and schedules.
 
 use super::Queue;
-use crate::config::Config;
+use crate::config::{Config, Document};
 use crate::schedule::Rule;
 use crate::settings::check_name;
 use crate::{Error, Result, Schedule, ScheduleInfo, Setting, Settings};
@@ -18,6 +18,13 @@ pub(crate) struct Declaration {
     pub schedule: Option<Rule>,
 }
 
+/// Who stores a [`Declaration`]. Only a worker makes a schedule, or drops one or a binding.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Declarer {
+    Sender,
+    Worker,
+}
+
 impl<T> Queue<T> {
     /// Every setting, with the value in force and who chose it.
     pub async fn settings(&self) -> Result<Vec<Setting>> {
@@ -27,26 +34,26 @@ impl<T> Queue<T> {
     /// Declares settings at start-up, in place of those declared before.
     ///
     /// They win over the listener's, and yield to an operator's [`set`](Self::set).
+    ///
+    /// ```
+    /// # use duely::{ErrorKind, Settings};
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// mail.declare(Settings::new().capacity(1)).await?;
+    /// mail.send("one").await?;
+    /// assert_eq!(mail.send("two").await.unwrap_err().kind(), ErrorKind::Full);
+    /// # Ok(()) }
+    /// ```
     pub async fn declare(&self, settings: Settings) -> Result<()> {
         settings.check()?;
-        self.configure(|document, _| {
-            document.declared = settings.clone();
-            Ok(())
-        })
-        .await
-        .map(drop)
+        self.edit(|document| document.declared = settings.clone()).await.map(drop)
     }
 
     /// Sets values as an operator. They win over all that code declares, until they are unset.
     pub async fn set(&self, settings: Settings) -> Result<()> {
         settings.check()?;
         self.catalog("stored settings")?;
-        self.configure(|document, _| {
-            document.operator.0.extend(settings.0.clone());
-            Ok(())
-        })
-        .await
-        .map(drop)
+        self.edit(|document| document.operator.0.extend(settings.0.clone())).await.map(drop)
     }
 
     /// Takes back what an operator set.
@@ -54,12 +61,9 @@ impl<T> Queue<T> {
         let names: Vec<_> = names.iter().map(|name| name.as_ref().replace('-', "_")).collect();
         names.iter().try_for_each(|name| check_name(name))?;
         self.catalog("stored settings")?;
-        self.configure(|document, _| {
-            document.operator.0.retain(|name, _| !names.contains(name));
-            Ok(())
-        })
-        .await
-        .map(drop)
+        self.edit(|document| document.operator.0.retain(|name, _| !names.contains(name)))
+            .await
+            .map(drop)
     }
 
     /// Stops all workers from starting jobs. Running jobs finish, and sends are still accepted.
@@ -90,11 +94,7 @@ impl<T> Queue<T> {
     pub async fn unschedule(&self, name: &str) -> Result<bool> {
         self.catalog("schedules")?;
         let mut found = false;
-        self.configure(|document, _| {
-            found = document.schedules.remove(name).is_some();
-            Ok(())
-        })
-        .await?;
+        self.edit(|document| found = document.schedules.remove(name).is_some()).await?;
         Ok(found)
     }
 
@@ -105,20 +105,29 @@ impl<T> Queue<T> {
         Ok(schedules.iter().map(|(name, ticker)| ticker.info(self.name(), name)).collect())
     }
 
+    async fn edit(&self, mut change: impl FnMut(&mut Document) + Send) -> Result<Config> {
+        self.configure(|document, _| {
+            change(document);
+            Ok(())
+        })
+        .await
+    }
+
     /// Readies the queue for a send.
     pub(super) async fn prepare(&self) -> Result<()> {
         self.store()?;
         if let Some((declaration, done)) = &self.shared.declaration {
             // Boxed, so that this rare path does not swell the future of every send.
-            let declare = || Box::pin(async { self.adopt(declaration, false).await.map(drop) });
+            let declare =
+                || Box::pin(async { self.adopt(declaration, Declarer::Sender).await.map(drop) });
             done.get_or_try_init(declare).await?;
         }
         Ok(())
     }
 
-    /// Stores what a listener declares, in place of what its last deploy did. Making a
-    /// schedule, and dropping one or a binding, is the business of the `worker` alone.
-    pub(crate) async fn adopt(&self, declaration: &Declaration, worker: bool) -> Result<Config> {
+    /// Stores what a listener declares, in place of what its last deploy did.
+    pub(crate) async fn adopt(&self, declaration: &Declaration, by: Declarer) -> Result<Config> {
+        let worker = by == Declarer::Worker;
         declaration.settings.check()?;
         declaration.topic.iter().try_for_each(|name| duely_syntax::check_name("topic", name))?;
         let check = |rule| Schedule::<Bytes>::new(rule).check(&self.untyped());
@@ -143,10 +152,6 @@ impl<T> Queue<T> {
         let Some(old) = config.document.topic.as_ref().filter(dropped) else { return Ok(config) };
         // Forgotten last, so that the next start finishes what a crash here leaves.
         self.duely().topic::<Bytes>(old).unbind(self.name()).await?;
-        self.configure(|document, _| {
-            document.topic = declaration.topic.clone();
-            Ok(())
-        })
-        .await
+        self.edit(|document| document.topic = declaration.topic.clone()).await
     }
 }

@@ -3,16 +3,20 @@
 mod change;
 mod claim;
 mod configure;
-mod inspect;
+mod count;
+mod filter;
+mod list;
 mod send;
 mod why;
 
 pub use change::Cancel;
 pub use claim::{Claimed, Settle, Settled};
-pub(crate) use configure::Declaration;
-pub use inspect::{Counts, Filter, KeyInfo, Page};
+pub(crate) use configure::{Declaration, Declarer};
+pub use count::{Counts, Upcoming};
+pub use filter::Filter;
+pub use list::{KeyInfo, Page};
 pub use send::{Outcome, Sending, Sent};
-pub use why::Why;
+pub use why::{Reason, Why};
 
 use crate::id::{Handle, Spelling};
 use crate::store::{Broker, Catalog, End, Outgoing, Store};

@@ -10,9 +10,8 @@ use std::time::SystemTime;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Why {
-    /// For programs: `not_due`, `retrying`, `paused`, `behind`, `throttled`, `no_worker`, `ready`,
-    /// `running`, `dead` or `done`.
-    pub reason: &'static str,
+    /// For programs.
+    pub reason: Reason,
     /// For people: one sentence.
     #[serde(rename = "why")]
     pub sentence: String,
@@ -21,18 +20,54 @@ pub struct Why {
     pub until: Option<SystemTime>,
 }
 
+/// The kinds of [`Why`]. In JSON each is in snake case, as `not_due`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Its time has not come.
+    NotDue,
+    /// An attempt failed, and the next is not due.
+    Retrying,
+    /// Its queue is paused.
+    Paused,
+    /// Another job of its key goes first.
+    Behind,
+    /// A limit of its queue or its key holds it back.
+    Throttled,
+    /// Nobody listens to its queue.
+    NoWorker,
+    /// It waits for a free worker.
+    Ready,
+    /// A worker has it.
+    Running,
+    /// It is dead.
+    Dead,
+    /// It is done.
+    Done,
+}
+
 impl std::fmt::Display for Why {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.sentence)
     }
 }
 
-fn why(reason: &'static str, sentence: String, until: Option<SystemTime>) -> Why {
+fn why(reason: Reason, sentence: String, until: Option<SystemTime>) -> Why {
     Why { reason, sentence, until }
 }
 
 impl<T> Queue<T> {
     /// Says why the job with this id has not run, or what became of it.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> duely::Result<()> {
+    /// # let mail = duely::Duely::connect("memory://").await?.queue::<String>("mail");
+    /// let why = mail.why(mail.send("welcome").await?.id).await?.unwrap();
+    /// assert_eq!(why.reason, duely::Reason::NoWorker);
+    /// assert_eq!(why.sentence, "Due, but no worker has listened to queue mail yet.");
+    /// # Ok(()) }
+    /// ```
     pub async fn why(&self, id: impl AsRef<str>) -> Result<Option<Why>> {
         let Some(job) = self.get(id).await? else { return Ok(None) };
         let (due, ended) = (Rfc3339(job.due), Rfc3339(job.ended_at.unwrap_or(job.due)));
@@ -40,28 +75,29 @@ impl<T> Queue<T> {
         let error = job.last_error().unwrap_or("no reason was recorded");
         Ok(Some(match job.state {
             JobState::Scheduled if attempt > 0 => why(
-                "retrying",
+                Reason::Retrying,
                 format!("Waiting for a retry at {due}, after attempt {attempt} failed: {error}"),
                 Some(job.due),
             ),
             JobState::Scheduled => match self.why_key(&job).await? {
                 // A handler that holds its key back makes the job due when the hold ends.
                 Some(held) if held.until == Some(job.due) => held,
-                _ => why("not_due", format!("Not due until {due}."), Some(job.due)),
+                _ => why(Reason::NotDue, format!("Not due until {due}."), Some(job.due)),
             },
             JobState::Ready => self.why_ready(&job).await?,
             JobState::Running => {
-                why("running", format!("Running on worker {worker}, in attempt {attempt}."), None)
+                let sentence = format!("Running on worker {worker}, in attempt {attempt}.");
+                why(Reason::Running, sentence, None)
             }
-            JobState::Dead => why("dead", format!("Dead since {ended}: {error}"), None),
-            JobState::Done => why("done", format!("Done at {ended}."), None),
+            JobState::Dead => why(Reason::Dead, format!("Dead since {ended}: {error}"), None),
+            JobState::Done => why(Reason::Done, format!("Done at {ended}."), None),
         }))
     }
 
     async fn why_ready(&self, job: &JobInfo) -> Result<Why> {
         let (counts, name) = (self.stats().await?, self.name());
         if counts.paused {
-            return Ok(why("paused", format!("Due, but queue {name} is paused."), None));
+            return Ok(why(Reason::Paused, format!("Due, but queue {name} is paused."), None));
         }
         if let Some(why) = self.why_key(job).await? {
             return Ok(why);
@@ -71,19 +107,19 @@ impl<T> Queue<T> {
             let since = workers.first().map(|last| format!(" since {}", Rfc3339(last.seen)));
             let since = since.unwrap_or_else(|| " yet".into());
             let sentence = format!("Due, but no worker has listened to queue {name}{since}.");
-            return Ok(why("no_worker", sentence, None));
+            return Ok(why(Reason::NoWorker, sentence, None));
         }
         Ok(match counts.throttled_until {
             Some(until) => {
                 let sentence = format!("Throttled by the queue's rate until {}.", Rfc3339(until));
-                why("throttled", sentence, Some(until))
+                why(Reason::Throttled, sentence, Some(until))
             }
             None => {
                 let (ready, running) = (counts.ready, counts.running);
                 let sentence = format!(
                     "Due, and waiting for a free worker: {ready} ready, {running} running."
                 );
-                why("ready", sentence, None)
+                why(Reason::Ready, sentence, None)
             }
         })
     }
@@ -94,18 +130,12 @@ impl<T> Queue<T> {
             return Ok(None);
         };
         if lane.first != job.id {
-            return Ok(Some(why(
-                "behind",
-                format!("Behind job {} in key {key}.", lane.first),
-                None,
-            )));
+            let sentence = format!("Behind job {} in key {key}.", lane.first);
+            return Ok(Some(why(Reason::Behind, sentence, None)));
         }
         Ok(lane.throttled_until.map(|until| {
-            why(
-                "throttled",
-                format!("Throttled in key {key} until {}.", Rfc3339(until)),
-                Some(until),
-            )
+            let sentence = format!("Throttled in key {key} until {}.", Rfc3339(until));
+            why(Reason::Throttled, sentence, Some(until))
         }))
     }
 }

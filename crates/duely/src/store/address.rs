@@ -18,6 +18,7 @@ const SCHEMES: [&str; 10] = [
     "amqps",
 ];
 
+const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
 /// The most that `max_payload` may be raised to.
 const PAYLOAD_CEILING: usize = 256 << 20;
 
@@ -62,7 +63,7 @@ impl Address {
         let namespace = options.remove("namespace").unwrap_or_else(|| "default".into());
         duely_syntax::check_name("namespace", &namespace)?;
         let max_payload = match options.remove("max_payload") {
-            None => 1 << 20,
+            None => DEFAULT_MAX_PAYLOAD,
             Some(text) => {
                 text.parse().ok().filter(|&it| it <= PAYLOAD_CEILING).ok_or_else(|| {
                     Error::invalid(format!(

@@ -1,9 +1,9 @@
 //! What only a store that can find a job does.
 
 use super::{Due, End, Record};
-use crate::Result;
 use crate::id::Handle;
 use crate::time::Millis;
+use crate::{JobState, Result};
 use async_trait::async_trait;
 
 /// How long a consumer's last report is kept once others report.
@@ -14,7 +14,7 @@ pub(crate) trait Catalog: Send + Sync {
     /// The unfinished job with this handle, or else the latest that is dead or done.
     async fn find(&self, queue: &str, handle: Handle) -> Result<Found>;
 
-    /// Up to `limit` jobs of one section, after a cursor. `(0, 0)` is before the first.
+    /// Up to `limit` jobs of one section, after a cursor.
     async fn scan(
         &self,
         queue: &str,
@@ -36,7 +36,11 @@ pub(crate) trait Catalog: Send + Sync {
     async fn reports(&self, queue: &str, limit: usize) -> Result<Vec<String>>;
 }
 
+/// A place in a section: a time and a serial.
 pub(crate) type Cursor = (u64, u64);
+
+/// Before the first job.
+pub(crate) const START: Cursor = (0, 0);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Section {
@@ -72,6 +76,19 @@ pub(crate) enum Status {
     Waiting,
     Running { worker: String },
     Ended(End, Millis),
+}
+
+impl Status {
+    /// The state at `now` of a job with this due time.
+    pub(crate) fn state(&self, due: Millis, now: Millis) -> JobState {
+        match self {
+            Self::Waiting if due > now => JobState::Scheduled,
+            Self::Waiting => JobState::Ready,
+            Self::Running { .. } => JobState::Running,
+            Self::Ended(End::Dead, _) => JobState::Dead,
+            Self::Ended(..) => JobState::Done,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -152,7 +152,7 @@ impl Side {
     }
 
     fn filter(&mut self) -> Filter {
-        use JobState::*;
+        use JobState::{Dead, Done, Ready, Scheduled};
         let filter = Filter::all().state(self.pick(&[
             None,
             Some(Scheduled),

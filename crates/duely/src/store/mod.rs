@@ -7,25 +7,43 @@ mod broker;
 mod catalog;
 #[cfg(all(test, feature = "sqlite", feature = "redis"))]
 mod comparison;
+mod exchange;
+mod outgoing;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+mod record;
 #[cfg(feature = "redis")]
 mod redis;
+mod rules;
 mod signals;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod types;
+mod tally;
 
 pub(crate) use address::Address;
 pub(crate) use broker::Broker;
-pub(crate) use catalog::*;
+pub(crate) use catalog::{
+    Acted, Action, Catalog, Cursor, Found, KEEP_REPORTS, Lane, Listed, START, Section, Status,
+    Target,
+};
+pub(crate) use exchange::{Claim, Exchange, Exchanged, Lease, Token, Verdict};
+pub(crate) use outgoing::{Accepted, Due, Outgoing, Past, batch_len};
+pub(crate) use record::{DAMAGED, End, MAX_LAPSES, Record, SUSPECT_LAPSES};
+pub(crate) use rules::{Rules, Stored, Swap, Window};
 pub(crate) use signals::{POLL, Signal, Signals, Watch};
-pub(crate) use types::*;
+pub(crate) use tally::{HORIZONS, Tally};
 
 use crate::testing::Clock;
 use crate::time::Millis;
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
+
+/// The most jobs in one store call, so that no call holds the store for long.
+pub(crate) const MAX_JOBS: usize = 1000;
+/// The payload bytes at which a call takes no further job.
+pub(crate) const MAX_BYTES: usize = 2 << 20;
+/// Every serial and time is below this, since Lua's numbers are exact only so far.
+pub(crate) const NUMBER_LIMIT: u64 = 1 << 53;
 
 /// What every store does.
 #[async_trait]
@@ -58,9 +76,7 @@ pub(crate) trait Store: Send + Sync {
     async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>>;
 
     /// What `doctor` should say of the store itself.
-    async fn examine(&self) -> Result<Vec<crate::Finding>> {
-        Ok(Vec::new())
-    }
+    async fn examine(&self) -> Result<Vec<crate::Finding>>;
 
     /// `None` for a broker, which cannot find one job.
     fn catalog(&self) -> Option<&dyn Catalog>;
@@ -94,6 +110,7 @@ pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<
 /// The version of the stored layout that this release writes.
 pub(crate) const FORMAT: u64 = 1;
 
+/// Refuses what a later release wrote.
 pub(crate) fn check_format(found: u64) -> Result<()> {
     if found <= FORMAT {
         return Ok(());

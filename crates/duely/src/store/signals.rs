@@ -31,6 +31,7 @@ pub(crate) struct Signals(Mutex<HashMap<String, broadcast::Sender<Signal>>>);
 impl Signals {
     pub(crate) fn watch(&self, queue: &str) -> Watch {
         let mut queues = self.0.lock();
+        // Only when the map would grow, so that sweeping costs little for each watch.
         if queues.len() == queues.capacity() {
             queues.retain(|_, sender| sender.receiver_count() > 0);
         }
@@ -40,7 +41,8 @@ impl Signals {
     /// The queues that someone is watching.
     pub(crate) fn watched(&self) -> Vec<String> {
         let queues = self.0.lock();
-        queues.iter().filter(|it| it.1.receiver_count() > 0).map(|it| it.0.clone()).collect()
+        let watched = queues.iter().filter(|(_, sender)| sender.receiver_count() > 0);
+        watched.map(|(queue, _)| queue.clone()).collect()
     }
 
     pub(crate) fn send(&self, queue: &str, signal: Signal) {

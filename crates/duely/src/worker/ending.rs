@@ -1,12 +1,11 @@
 //! How an attempt can end, and what the store is then told.
 
+use super::retry::Ask;
 use crate::Failure;
-use crate::settings::Policy;
+use crate::policy::Policy;
 use crate::store::{Record, Verdict};
 use crate::time::{LATEST, Millis, millis};
-use duely_syntax::format_duration;
 use std::error::Error;
-use std::fmt;
 use std::time::Duration;
 
 pub(super) type BoxError = Box<dyn Error + Send + Sync>;
@@ -33,97 +32,7 @@ impl<E: Into<BoxError>> HandlerResult for Result<(), E> {
     }
 }
 
-/// An error that tells the worker what to do with the job.
-///
-/// It is found anywhere along an error's source chain, so `?` and `.context()` keep it.
-///
-/// ```
-/// # use {duely::Job, std::time::Duration};
-/// async fn charge(job: Job<u64>) -> anyhow::Result<()> {
-///     match job.payload() {
-///         0 => Err(duely::give_up("there is no order 0"))?,
-///         _ => Err(duely::retry_in(Duration::from_secs(60)).because("the bank is closed"))?,
-///     }
-/// }
-/// ```
-#[derive(Debug)]
-#[must_use = "return this from the handler as its error"]
-pub struct Retry(Request);
-
-/// Fails this attempt, and tries again after `wait` in place of the queue's backoff.
-pub fn retry_in(wait: Duration) -> Retry {
-    Retry::new(Ask::RetryIn(wait), format!("asked for a retry in {}", format_duration(wait)))
-}
-
-/// Runs the job again after `wait`. That costs no attempt, and its key goes on meanwhile.
-pub fn snooze(wait: Duration) -> Retry {
-    Retry::new(Ask::Snooze(wait), format!("snoozed for {}", format_duration(wait)))
-}
-
-/// Holds back the job's whole key for `wait`, as when a receiver answers "too fast". That costs no
-/// attempt, and the job stays first in its lane.
-pub fn hold_key(wait: Duration) -> Retry {
-    Retry::new(Ask::Hold(wait), format!("held its key for {}", format_duration(wait)))
-}
-
-/// Puts the job back, unrun, in the lane of `key`: for when only the handler can tell where a job
-/// belongs. That costs no attempt.
-pub fn move_to_key(key: impl Into<String>) -> Retry {
-    Retry::new(Ask::Assign(key.into()), "moved to another key".into())
-}
-
-/// Makes the job dead at once.
-pub fn give_up(reason: impl fmt::Display) -> Retry {
-    Retry::new(Ask::GiveUp, reason.to_string())
-}
-
-impl Retry {
-    fn new(ask: Ask, text: String) -> Self {
-        Self(Request { ask, text })
-    }
-
-    /// Gives the reason that is recorded with the job.
-    pub fn because(self, reason: impl fmt::Display) -> Self {
-        Self::new(self.0.ask, reason.to_string())
-    }
-}
-
-impl fmt::Display for Retry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Error for Retry {
-    /// Wrappers such as `anyhow` hide the type of the first error in a chain, but not its source.
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        Some(&self.0)
-    }
-}
-
-#[derive(Debug)]
-struct Request {
-    ask: Ask,
-    text: String,
-}
-
-#[derive(Clone, Debug)]
-enum Ask {
-    RetryIn(Duration),
-    Snooze(Duration),
-    Hold(Duration),
-    Assign(String),
-    GiveUp,
-}
-
-impl fmt::Display for Request {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl Error for Request {}
-
+/// How an attempt ended.
 #[derive(Clone, Debug)]
 pub(crate) enum Ending {
     Done,
@@ -149,7 +58,7 @@ impl Ending {
     pub(super) fn of_error(error: &(dyn Error + 'static)) -> Self {
         let (mut text, mut ask) = (String::new(), None);
         for cause in std::iter::successors(Some(error), |&cause| cause.source()) {
-            ask = ask.or(cause.downcast_ref::<Request>().map(|request| request.ask.clone()));
+            ask = ask.or(Ask::of(cause));
             // Many errors already print their source.
             let part = cause.to_string();
             if !text.ends_with(&part) {

@@ -4,7 +4,7 @@ use super::ending::Ending;
 use super::job::Held;
 use super::listener::Listener;
 use crate::consumer::Consumer;
-use crate::settings::Policy;
+use crate::policy::Policy;
 use duely_syntax::format_duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -134,7 +134,7 @@ impl Floor {
         while let Some(first) = batch.first().filter(|_| batch.len() < self.listener.batch) {
             let joins = |next: &mut Arc<Held>| match self.listener.by_key {
                 true => next.record.key.is_some() && next.record.key == first.record.key,
-                false => !first.is_suspect() && !next.is_suspect(),
+                false => !first.record.is_suspect() && !next.record.is_suspect(),
             };
             let Some(next) = jobs.waiting.pop_front_if(joins) else { break };
             batch.push(next);

@@ -3,9 +3,10 @@
 use super::ending::{BoxError, Ending};
 use super::state::{self, States};
 use crate::codec::{Headers, decode_headers};
-use crate::store::{Listed, Record, SUSPECT_LAPSES, Status, Token};
+use crate::id::Handle;
+use crate::store::{Record, Status, Token};
 use crate::time::from_millis;
-use crate::{Priority, Queue, State};
+use crate::{Duely, JobInfo, JobState, Priority, Queue, State};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -14,6 +15,22 @@ use std::time::{Instant, SystemTime};
 use tokio::sync::Notify;
 
 /// A running job, whose payload is a `T`.
+///
+/// ```
+/// # use duely::{Job, Listener, testing::Harness};
+/// async fn close(job: Job<u64>) {
+///     assert_eq!((job.id(), job.payload(), job.attempt()), ("order-7", &7, 1));
+/// }
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let mut test = Harness::new().await?;
+/// # let orders = test.duely().queue::<u64>("orders");
+/// # test.start(test.duely().worker().listen(Listener::new("orders", close))).await?;
+///
+/// orders.send(7).id("order-7").await?;
+/// # assert_eq!(test.run_due().await?, 1);
+/// # assert_eq!(orders.get("order-7").await?, None);
+/// # Ok(()) }
+/// ```
 pub struct Job<T> {
     pub(super) payload: T,
     pub(super) held: Arc<Held>,
@@ -54,10 +71,6 @@ impl Held {
         self.record.attempts.saturating_add(1)
     }
 
-    pub(super) fn is_suspect(&self) -> bool {
-        self.record.lapses >= SUSPECT_LAPSES
-    }
-
     /// Fixes how this job ends, unless that is already done.
     pub(super) fn end(&self, ending: Ending) {
         self.ending.get_or_init(|| Box::new(ending));
@@ -93,7 +106,7 @@ impl<T> Job<T> {
     /// one that reuses its id. A receiver can drop repeats by it.
     pub fn idempotency_key(&self) -> String {
         let record = &self.held.record;
-        let handle = crate::id::Handle::Generated { due: record.sent_at, serial: record.serial };
+        let handle = Handle::Generated { due: record.sent_at, serial: record.serial };
         self.held.claim.queue.spelling().id(&handle)
     }
 
@@ -138,14 +151,13 @@ impl<T> Job<T> {
     }
 
     /// All about the job, in the form that listings have.
-    pub fn info(&self) -> crate::JobInfo {
-        let (record, status) = (self.held.record.clone(), Status::Waiting);
-        let info = self.held.claim.queue.info(Listed { record, status, cursor: (0, 0) }, 0);
-        crate::JobInfo { state: crate::JobState::Running, attempt: self.attempt(), ..info }
+    pub fn info(&self) -> JobInfo {
+        let info = self.held.claim.queue.info(self.held.record.clone(), Status::Waiting, 0);
+        JobInfo { state: JobState::Running, attempt: self.attempt(), ..info }
     }
 
     /// The connection that the job came through, for sending more.
-    pub fn duely(&self) -> &crate::Duely {
+    pub fn duely(&self) -> &Duely {
         self.held.claim.queue.duely()
     }
 

@@ -7,8 +7,8 @@ use super::state::{self, States};
 use crate::queue::Declaration;
 use crate::schedule::Rule;
 use crate::settings::setting_methods;
-use crate::store::MAX_JOBS;
 use crate::{Duely, Error, Queue, Result, Settings, codec};
+use duely_syntax::limits::MAX_BATCH;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use std::any::{TypeId, type_name};
@@ -200,10 +200,20 @@ impl Listener {
         if self.concurrency == 0 {
             return Err(Error::invalid("`concurrency` must be at least 1"));
         }
-        if !(1..=MAX_JOBS).contains(&self.batch) {
-            return Err(Error::invalid(format!("`batch` is {}, not 1 to {MAX_JOBS}", self.batch)));
+        if !(1..=MAX_BATCH as usize).contains(&self.batch) {
+            return Err(Error::invalid(format!("`batch` is {}, not 1 to {MAX_BATCH}", self.batch)));
         }
         self.declaration.as_ref().map_or(Ok(()), |declaration| declaration.settings.check())
+    }
+}
+
+impl std::fmt::Debug for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Listener")
+            .field("queue", &self.queue)
+            .field("concurrency", &self.concurrency)
+            .field("batch", &self.batch)
+            .finish_non_exhaustive()
     }
 }
 

@@ -8,14 +8,16 @@ mod floor;
 mod job;
 mod listener;
 mod pump;
+mod retry;
 mod state;
 mod stop_signals;
 
 pub(crate) use ending::Ending;
-pub use ending::{HandlerResult, Retry, give_up, hold_key, move_to_key, retry_in, snooze};
+pub use ending::HandlerResult;
 pub use job::Job;
 pub use listener::Listener;
 pub(crate) use pump::Pump;
+pub use retry::{Retry, give_up, hold_key, move_to_key, retry_in, snooze};
 pub use state::State;
 pub use stop_signals::StopSignals;
 
@@ -34,19 +36,16 @@ type Hook = Box<dyn FnOnce(Duely) -> BoxFuture<'static, Ending> + Send>;
 
 /// Runs listeners until it is told to stop.
 ///
-/// ```no_run
+/// ```
 /// # use duely::{Job, Listener};
-/// # struct Db;
 /// # #[tokio::main] async fn main() -> duely::Result<()> {
 /// # let duely = duely::Duely::connect("memory://").await?;
-/// duely
-///     .worker()
-///     .state(Db)
-///     .listen(Listener::new("audit", |job: Job<String>| async move {
-///         println!("{}", job.payload());
-///     }))
-///     .run_until_signal()
-///     .await
+/// let audit = Listener::new("audit", |job: Job<String>| async move {
+///     println!("{}", job.payload());
+/// });
+/// # let audit = audit.stop_after(1);
+/// # audit.queue::<String>(&duely).send("signed in").await?;
+/// duely.worker().listen(audit).run_until_signal().await
 /// # }
 /// ```
 #[must_use = "a worker does nothing until it is run"]
@@ -226,6 +225,16 @@ impl Worker {
             }
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Worker")
+            .field("name", &self.name)
+            .field("listeners", &self.listeners)
+            .field("grace", &self.grace)
+            .finish_non_exhaustive()
     }
 }
 

@@ -5,6 +5,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 /// A value given to [`Worker::state`](crate::Worker::state). It dereferences to that value.
+///
+/// ```
+/// # use duely::{Job, State, listener};
+/// struct Sender(&'static str);
+///
+/// #[listener]
+/// async fn mail(job: Job<String>, sender: State<Sender>) {
+///     let Sender(name) = *sender;
+///     println!("{name} says {}", job.payload());
+/// }
+///
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// let worker = duely.worker().state(Sender("the shop")).listen(mail::listener());
+/// # worker.run_until(async {}).await }
+/// ```
 #[derive(Debug)]
 pub struct State<S>(Arc<S>);
 

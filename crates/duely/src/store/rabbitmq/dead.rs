@@ -3,7 +3,7 @@
 
 use super::intake::{Delivered, Intake};
 use super::layout::Place;
-use super::link::{Link, RESOURCE_LOCKED, TIMEOUT, ask, code, unavailable};
+use super::link::{Link, RESOURCE_LOCKED, SUCCESS, TIMEOUT, ask, code, unavailable};
 use super::message::Message;
 use super::now;
 use super::publish::Patience;
@@ -87,7 +87,7 @@ impl Pass {
         {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        self.connection.close(200, "OK".into()).await.map_err(unavailable)
+        self.connection.close(SUCCESS, "OK".into()).await.map_err(unavailable)
     }
 }
 

@@ -16,8 +16,12 @@ const TIDY_EVERY: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(60);
 
 pub(super) enum Request {
-    /// With the queue's `delay`.
-    Exchange(Exchange, Millis, oneshot::Sender<Result<Exchanged>>),
+    Exchange {
+        request: Exchange,
+        /// The queue's `delay`.
+        delay: Millis,
+        caller: oneshot::Sender<Result<Exchanged>>,
+    },
     /// The sender is dropped once the session has closed.
     Leave(oneshot::Sender<()>),
 }
@@ -57,7 +61,7 @@ impl Inlet {
                     self.check(result).ok();
                 }
                 request = requests.recv() => match request {
-                    Some(Request::Exchange(request, delay, caller)) => {
+                    Some(Request::Exchange { request, delay, caller }) => {
                         let reply = self.exchange(&request, delay).await;
                         if let (Err(Ok(reply)), Some(session)) = (caller.send(reply), &mut self.session) {
                             session.withdraw(reply.leases);

@@ -2,7 +2,7 @@
 //! happens only once it is done or its copy in another place is confirmed.
 
 use super::layout::Place;
-use super::link::{Link, ask};
+use super::link::{Link, SUCCESS, ask};
 use super::message::Message;
 use super::now;
 use super::publish::Patience;
@@ -140,6 +140,6 @@ impl Intake {
 
     /// Gives the broker back whatever is not acknowledged.
     pub(super) async fn close(&self) {
-        ask(self.channel.close(200, "OK".into())).await.ok();
+        ask(self.channel.close(SUCCESS, "OK".into())).await.ok();
     }
 }

@@ -14,7 +14,7 @@ const MARGIN: Millis = 64;
 /// A wait shorter than this is spent in a consumer's memory.
 pub(super) const LAST_WAIT: Millis = STEP + MARGIN;
 /// The longest TTL that RabbitMQ takes: ten years.
-pub(super) const MAX_TTL: Millis = 315_360_000_000;
+const MAX_TTL: Millis = 315_360_000_000;
 
 /// Where a message can be published.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +58,11 @@ impl Ladder {
 }
 
 impl Place {
+    /// Where the broker alone can wait out a queue's `delay`.
+    pub(super) fn fixed_delay(queue: &Arc<str>, delay: Millis) -> Option<Self> {
+        (1..=MAX_TTL).contains(&delay).then(|| Self::Delay(queue.clone(), delay))
+    }
+
     /// No name holds a `/`, so no two places share one.
     pub(super) fn name(&self, namespace: &str) -> ShortString {
         let ladder = |ladder: &Ladder| {

@@ -140,6 +140,8 @@ impl Link {
     }
 }
 
+// The reply codes of AMQP.
+pub(super) const SUCCESS: u16 = 200;
 const ACCESS_REFUSED: u16 = 403;
 const NOT_FOUND: u16 = 404;
 pub(super) const RESOURCE_LOCKED: u16 = 405;

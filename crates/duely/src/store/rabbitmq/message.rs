@@ -1,11 +1,12 @@
 //! A job on a broker, and its life: each change is a new message in another place.
 
 use super::layout::{Ladder, Place};
-use super::now;
 use super::properties::Origin;
+use super::{now, serial};
 use crate::Failure;
+use crate::id::{Handle, Spelling};
 use crate::queue::unsupported;
-use crate::store::{Due, MAX_LAPSES, Record, SUSPECT_LAPSES, Verdict};
+use crate::store::{Due, MAX_LAPSES, Outgoing, Record, Verdict};
 use crate::time::{Millis, from_millis, system_micros};
 use std::sync::Arc;
 
@@ -17,6 +18,20 @@ pub(super) struct Message {
 }
 
 impl Message {
+    /// A job that is sent at `now`, which is in microseconds, to a queue with this `delay`.
+    pub(super) fn new(
+        queue: &Arc<str>,
+        spelling: Spelling,
+        job: Outgoing,
+        now: u64,
+        delay: Millis,
+    ) -> Self {
+        let died = job.past.as_ref().and_then(|past| past.ended).map(|(_, at)| at);
+        let mut record = job.into_record(serial(), now, delay);
+        record.handle = Handle::Chosen(spelling.id(&record.handle));
+        Self { queue: queue.clone(), record, died, origin: Origin::default() }
+    }
+
     /// When something must next be done with it.
     pub(super) fn wake(&self) -> Millis {
         let (due, expires) = (self.record.due, self.record.expires.unwrap_or(Millis::MAX));
@@ -35,13 +50,9 @@ impl Message {
         match self.died {
             Some(_) => Place::Dead(self.queue.clone()),
             None if self.wake() > now => self.ladder().place(self.wake() - now),
-            None if self.is_suspect() => Place::Suspects(self.queue.clone()),
+            None if self.record.is_suspect() => Place::Suspects(self.queue.clone()),
             None => Place::Ready(self.queue.clone()),
         }
-    }
-
-    pub(super) fn is_suspect(&self) -> bool {
-        self.record.lapses >= SUSPECT_LAPSES
     }
 
     pub(super) fn settle(&mut self, verdict: Verdict) {

@@ -8,7 +8,7 @@ use super::publish::Parcel;
 use super::{now, serial};
 use crate::codec::{Headers, decode_headers, encode_headers};
 use crate::id::{self, Handle};
-use crate::store::{Due, FORMAT, Record, check_format};
+use crate::store::{Due, FORMAT, NUMBER_LIMIT, Record, check_format};
 use crate::time::{LATEST, Millis, from_millis, to_millis};
 use crate::{Failure, Priority};
 use lapin::BasicProperties;
@@ -97,7 +97,9 @@ impl Message {
         let failures = failures.into_iter().flat_map(|it| it.as_slice()).filter_map(read_failure);
         let record = Record {
             handle: Handle::Chosen(id.unwrap_or_else(id::random)),
-            serial: number(table, "duely-serial").filter(|&it| it < 1 << 53).unwrap_or_else(serial),
+            serial: number(table, "duely-serial")
+                .filter(|&it| it < NUMBER_LIMIT)
+                .unwrap_or_else(serial),
             due: time("duely-due").or(time("duely-sent-at").map(delayed)).unwrap_or_else(now),
             sent_at: time("duely-sent-at").or(stamp).unwrap_or_else(now),
             expires: time("duely-expires-at"),

@@ -1,19 +1,19 @@
-//! One consumer's leases, which last no longer than its channel.
+//! One consumer's side of each exchange, for as long as its channel lasts.
 //!
 //! A job that is handed back is published again, not rejected: the broker's count of deliveries
 //! then counts only the consumers that vanished.
 
 use super::intake::{Delivered, Intake};
 use super::layout::Place;
+use super::leases::Leases;
 use super::link::{Link, unavailable};
 use super::message::Message;
+use super::now;
 use super::properties::returns;
 use super::supply::Supply;
-use super::{now, serial};
 use crate::Result;
-use crate::store::{Exchange, Exchanged, Lease, MAX_BYTES, POLL, Signal, Signals, Token, Verdict};
+use crate::store::{Exchange, Exchanged, Lease, MAX_BYTES, POLL, Signal, Signals, Verdict};
 use crate::time::{Millis, millis};
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
@@ -28,19 +28,14 @@ pub(super) struct Session {
     signals: Arc<Signals>,
     intake: Arc<Intake>,
     pub supply: Supply,
-    leases: HashMap<u64, Holding>,
+    leases: Leases,
     /// Each says whether it moved a suspect.
     moves: JoinSet<bool>,
+    /// Whether any waited at `looked_at`, or has been moved there since.
     suspects: bool,
     looked_at: Millis,
     /// The consumer is `Queue::claim`, which may never call again, so nothing is fetched ahead.
     by_hand: bool,
-}
-
-struct Holding {
-    jobs: Vec<Option<Delivered>>,
-    open: usize,
-    until: Millis,
 }
 
 impl Session {
@@ -59,7 +54,7 @@ impl Session {
             queue,
             signals,
             intake,
-            leases: HashMap::new(),
+            leases: Leases::default(),
             moves: JoinSet::new(),
             by_hand: false,
         })
@@ -70,7 +65,7 @@ impl Session {
         self.tidy().await?;
         let (mut done, mut stale, mut refills) = (Vec::new(), Vec::new(), false);
         for (token, verdict) in &request.settle {
-            let Some(mut job) = self.release(*token) else {
+            let Some(mut job) = self.leases.release(*token) else {
                 stale.push(*token);
                 continue;
             };
@@ -83,7 +78,7 @@ impl Session {
             }
         }
         let last_word = request.claim.max == 0;
-        if refills && self.supply.would_overfill(self.held(), request.claim.max) {
+        if refills && self.supply.would_overfill(self.leases.jobs(), request.claim.max) {
             self.supply.cancel().await?;
         }
         self.intake.ack(done.into_iter().map(|job| job.tag).collect()).await?;
@@ -96,11 +91,9 @@ impl Session {
             self.suspects = self.intake.count(&Place::Suspects(self.queue.clone())).await? > 0;
             self.looked_at = now();
         }
-        let mut renew = |serial| {
-            self.leases.get_mut(serial)?.until = now() + request.lease;
-            Some(Vec::new())
-        };
-        reply.renewed = request.renew.iter().map(&mut renew).collect();
+        // Nothing can cancel a job here, so no renewal has cancelled slots.
+        let renew = |&serial| self.leases.renew(serial, request.lease).then(Vec::new);
+        reply.renewed = request.renew.iter().map(renew).collect();
         reply.stale = stale;
         Ok(())
     }
@@ -126,7 +119,7 @@ impl Session {
             }
         }
         let (held, room) = if !self.by_hand {
-            (self.held() + jobs.len(), claim.max - jobs.len())
+            (self.leases.jobs() + jobs.len(), claim.max - jobs.len())
         } else if jobs.is_empty() {
             // A window of one, to hear of the next job.
             (0, self.is_awaited().into())
@@ -145,7 +138,7 @@ impl Session {
         while jobs.peek().is_some() {
             let jobs: Vec<_> =
                 jobs.by_ref().take(if self.by_hand { 1 } else { claim.max }).collect();
-            reply.leases.push(self.lease(jobs, request.lease));
+            reply.leases.push(self.leases.grant(jobs, request.lease));
         }
         Ok(())
     }
@@ -171,32 +164,11 @@ impl Session {
         Ok(None)
     }
 
-    fn lease(&mut self, jobs: Vec<Delivered>, length: Millis) -> Lease {
-        let records = jobs.iter().map(|job| job.message.record.clone()).collect();
-        let (serial, open, until) = (serial(), jobs.len(), now() + length);
-        self.leases
-            .insert(serial, Holding { jobs: jobs.into_iter().map(Some).collect(), open, until });
-        Lease { serial, jobs: records }
-    }
-
-    fn held(&self) -> usize {
-        self.leases.values().map(|lease| lease.open).sum()
-    }
-
-    fn release(&mut self, token: Token) -> Option<Delivered> {
-        let lease = self.leases.get_mut(&token.lease)?;
-        let job = lease.jobs.get_mut(usize::from(token.slot))?.take()?;
-        lease.open -= 1;
-        if lease.open == 0 {
-            self.leases.remove(&token.lease);
-        }
-        Some(job)
-    }
-
     /// Hands back leases that nobody was there to receive.
     pub(super) fn withdraw(&mut self, leases: Vec<Lease>) {
-        let leases = leases.iter().filter_map(|lease| self.leases.remove(&lease.serial));
-        self.supply.leaving.extend(leases.flat_map(|lease| lease.jobs).flatten());
+        for lease in leases {
+            self.supply.leaving.extend(self.leases.revoke(lease.serial));
+        }
         self.dispatch();
     }
 
@@ -230,9 +202,7 @@ impl Session {
         if !self.intake.is_open() {
             return Err(unavailable("the channel has closed"));
         }
-        let now = now();
-        let lapsed = self.leases.extract_if(|_, lease| lease.until <= now);
-        for mut job in lapsed.flat_map(|(_, lease)| lease.jobs).flatten() {
+        for mut job in self.leases.lapsed() {
             job.message.lapse(1);
             self.supply.leaving.push(job);
         }
@@ -261,7 +231,8 @@ impl Session {
     /// Starts moving the jobs that are leaving, and returns whether there were any.
     pub(super) fn dispatch(&mut self) -> bool {
         let jobs = std::mem::take(&mut self.supply.leaving);
-        let (any, suspects) = (!jobs.is_empty(), jobs.iter().any(|job| job.message.is_suspect()));
+        let (any, suspects) =
+            (!jobs.is_empty(), jobs.iter().any(|job| job.message.record.is_suspect()));
         if any {
             let moving = self.intake.clone().forward(jobs);
             self.moves.spawn(async move {

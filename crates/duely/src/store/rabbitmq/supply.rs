@@ -98,7 +98,7 @@ impl Supply {
         let (job, now) = (Delivered { tag, message, credit }, now());
         self.heard_at = now;
         let Message { record, died, .. } = &job.message;
-        if died.is_some() || job.message.is_suspect() || record.due >= now + LAST_WAIT {
+        if died.is_some() || record.is_suspect() || record.due >= now + LAST_WAIT {
             self.leaving.push(job);
         } else {
             self.jobs.insert((record.due.max(now), tag), job);

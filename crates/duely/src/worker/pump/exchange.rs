@@ -3,6 +3,7 @@
 use super::holdings::Term;
 use super::{MAX_VERDICTS, Pump};
 use crate::consumer::Turn;
+use crate::queue::Declarer;
 use crate::store::{Claim, Exchange, Exchanged, Token};
 use crate::worker::ending::Ending;
 use crate::worker::job::{Held, Origin};
@@ -62,7 +63,7 @@ impl Pump {
             if let Some(declaration) = &floor.listener.declaration
                 && consumer.wiped.load(SeqCst)
             {
-                consumer.set_config(queue.adopt(declaration, true).await?);
+                consumer.set_config(queue.adopt(declaration, Declarer::Worker).await?);
                 consumer.wiped.store(false, SeqCst);
             }
             consumer.exchange(&queue, request).await
@@ -94,7 +95,7 @@ impl Pump {
     }
 
     fn take_jobs(&mut self, reply: Exchanged, term: Term) {
-        let (config, mut suspect) = (self.consumer.config(), None);
+        let (now, config, mut suspect) = (reply.now_millis(), self.consumer.config(), None);
         let origin = Arc::new(Origin {
             queue: self.queue.clone(),
             states: self.states.clone(),
@@ -107,9 +108,10 @@ impl Pump {
             };
             let mut jobs: Vec<_> = (0..).zip(lease.jobs).map(hold).collect();
             self.holdings.add(lease.serial, &jobs, term);
-            suspect = suspect.or(jobs.iter().find(|job| job.is_suspect()).map(|job| job.token));
+            suspect =
+                suspect.or(jobs.iter().find(|job| job.record.is_suspect()).map(|job| job.token));
             jobs.retain(|job| {
-                let ending = Ending::at_claim(&job.record, reply.now / 1000);
+                let ending = Ending::at_claim(&job.record, now);
                 ending.map(|ending| self.finish(job, ending, &config.policy)).is_none()
             });
             if self.closing {

@@ -2,6 +2,7 @@
 
 use super::Pump;
 use crate::Result;
+use crate::queue::Declarer;
 use crate::time::Millis;
 use crate::worker::ending::Ending;
 use std::time::Instant;
@@ -28,7 +29,7 @@ impl Pump {
             self.queue.catalog("keys")?;
         }
         self.consumer.set_config(match &self.floor.listener.declaration {
-            Some(declaration) => self.queue.adopt(declaration, true).await?,
+            Some(declaration) => self.queue.adopt(declaration, Declarer::Worker).await?,
             None => self.queue.config().await?,
         });
         self.watch = Some(self.queue.store()?.watch(self.queue.name()).await?);

@@ -19,7 +19,7 @@ use super::job::Held;
 use super::listener::Listener;
 use super::state::States;
 use crate::consumer::Consumer;
-use crate::settings::Policy;
+use crate::policy::Policy;
 use crate::store::{MAX_BYTES, MAX_JOBS, Token, Verdict, Watch};
 use crate::time::sleep_until;
 use crate::{Duely, Queue, Result};

@@ -32,9 +32,22 @@ async fn counts_listings_and_look_ups_agree_on_each_state(bed: Clocked) {
 #[apply(every_catalog)]
 async fn why_names_what_a_job_waits_for(bed: Clocked) {
     one_of_each(&bed).await;
-    for (id, reason) in [("scheduled", "not_due"), ("ready", "behind"), ("dead", "dead")] {
+    for (id, reason) in
+        [("scheduled", Reason::NotDue), ("ready", Reason::Behind), ("dead", Reason::Dead)]
+    {
         assert_eq!(bed.queue.why(id).await?.map(|why| why.reason), Some(reason));
     }
+}
+
+#[apply(every_catalog)]
+async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(bed: Clocked) {
+    bed.queue.send("hi").id("a").header("Secret-Url", "hunter2").await?;
+    let (job, page) = (bed.job("a").await, bed.queue.list(&Filter::all(), None, 1).await?);
+    let publishing =
+        bed.duely.topic::<String>("news").publish("hi").header("Secret-Url", "hunter2");
+    let printed = format!("{job:?} {page:?} {:?} {publishing:?}", bed.take("hi").await);
+    assert_eq!(printed.matches(r#""Secret-Url": "***""#).count(), 3, "{printed}");
+    assert!(!printed.contains("hunter2"), "{printed}");
 }
 
 #[apply(every_catalog)]

@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 async fn topics(bed: &Clocked) -> Vec<String> {
     let bindings = bed.duely.bindings().await.expect("the bindings");
-    bindings.into_iter().map(|(topic, _)| topic).collect()
+    bindings.into_iter().map(|binding| binding.topic).collect()
 }
 
 #[apply(every_catalog)]

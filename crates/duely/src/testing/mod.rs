@@ -17,71 +17,22 @@
 //! # Ok(()) }
 //! ```
 
-use crate::id::Handle;
-use crate::store::{Listed, Outgoing, Record, Signals, Status};
-use crate::time::{LATEST, Millis, Rfc3339, from_millis, millis, system_micros, to_millis};
+mod clock;
+mod journal;
+
+pub use clock::Clock;
+pub(crate) use journal::Journal;
+
+use crate::time::{LATEST, Millis, Rfc3339, from_millis, millis};
 use crate::worker::Pump;
-use crate::{Duely, JobInfo, Outcome, Payload, Queue, Result, Worker};
-use bytes::Bytes;
+use crate::{Duely, JobInfo, Payload, Queue, Result, Worker};
 use futures_util::future::try_join_all;
-use parking_lot::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
-/// A clock that stands still until it is moved. A store connected through it keeps its time.
-#[derive(Clone)]
-pub struct Clock(Arc<Hands>);
-
-struct Hands {
-    now: AtomicU64,
-    stores: Mutex<Vec<Weak<Signals>>>,
-}
-
-impl Clock {
-    /// A clock that shows this time.
-    pub fn at(time: SystemTime) -> Self {
-        Self(Arc::new(Hands { now: to_millis(time).min(LATEST).into(), stores: Mutex::default() }))
-    }
-
-    /// Connects to a SQLite, memory or Redis store that keeps this clock's time.
-    pub async fn connect(&self, url: impl AsRef<str>) -> Result<Duely> {
-        Duely::open(url.as_ref(), Some(self.clone()), None).await
-    }
-
-    /// The time that it shows.
-    pub fn now(&self) -> SystemTime {
-        from_millis(self.millis())
-    }
-
-    /// Moves it forward, and wakes the workers.
-    pub fn advance(&self, by: Duration) {
-        self.set(from_millis(self.millis().saturating_add(millis(by)).min(LATEST)));
-    }
-
-    /// Moves it to any time up to the year 9999, and wakes the workers.
-    pub fn set(&self, time: SystemTime) {
-        self.0.now.store(to_millis(time).min(LATEST), SeqCst);
-        self.0.stores.lock().iter().filter_map(Weak::upgrade).for_each(|store| store.wake_all());
-    }
-
-    pub(crate) fn millis(&self) -> Millis {
-        self.0.now.load(SeqCst)
-    }
-
-    pub(crate) fn wakes(&self, signals: &Arc<Signals>) {
-        self.0.stores.lock().push(Arc::downgrade(signals));
-    }
-}
-
-impl Default for Clock {
-    /// A clock that shows the start of the present second.
-    fn default() -> Self {
-        Self::at(from_millis(system_micros() / 1_000_000 * 1000))
-    }
-}
-
 /// An in-memory store on a [`Clock`], and workers that run only when the test says so.
+///
+/// The [module](self) has an example.
 pub struct Harness {
     duely: Duely,
     clock: Clock,
@@ -145,7 +96,7 @@ impl Harness {
 
     /// Every job that was sent to this queue, as it was then, whether or not it has run since.
     pub fn sent<T>(&self, queue: &Queue<T>) -> Vec<JobInfo> {
-        self.journal.0.lock().iter().filter(|job| job.queue == queue.name()).cloned().collect()
+        self.journal.of(queue.name())
     }
 
     /// Returns the latest job that was sent to this queue with this payload.
@@ -168,12 +119,20 @@ impl Harness {
         }
     }
 
+    /// Checks that no job was sent to this queue.
+    ///
     /// # Panics
-    /// If anything was sent to this queue, listing it.
+    /// If any was, listing them.
     #[track_caller]
     pub fn assert_nothing_sent<T>(&self, queue: &Queue<T>) {
         let (sent, name) = (self.sent(queue), queue.name());
         assert!(sent.is_empty(), "expected no jobs in queue `{name}`; {}", describe(&sent));
+    }
+}
+
+impl fmt::Debug for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("clock", &self.clock).finish_non_exhaustive()
     }
 }
 
@@ -187,40 +146,4 @@ fn describe(jobs: &[JobInfo]) -> String {
         )
     };
     format!("found {}{}", jobs.len(), jobs.iter().map(line).collect::<String>())
-}
-
-/// The jobs that were sent under a [`Harness`].
-#[derive(Clone, Default)]
-pub(crate) struct Journal(Arc<Mutex<Vec<JobInfo>>>);
-
-impl Journal {
-    pub(crate) fn note<T>(
-        &self,
-        queue: &Queue<T>,
-        job: &Outgoing,
-        outcome: Outcome,
-        due: Millis,
-        serial: u64,
-    ) {
-        let Some(now) = queue.duely().clock().map(Clock::millis) else { return };
-        if outcome == Outcome::Kept {
-            return;
-        }
-        let record = Record {
-            handle: job.handle.clone().unwrap_or(Handle::Generated { due, serial }),
-            serial,
-            due,
-            sent_at: now,
-            expires: job.expires.map(|expires| expires.resolve(now * 1000, 0)),
-            priority: job.priority,
-            key: job.key.clone(),
-            attempts: 0,
-            lapses: 0,
-            errors: Bytes::new(),
-            headers: job.headers.clone(),
-            payload: job.payload.clone(),
-        };
-        let listed = Listed { record, status: Status::Waiting, cursor: (0, 0) };
-        self.0.lock().push(queue.info(listed, now));
-    }
 }

@@ -1,0 +1,139 @@
+//! A job on its way into a store, and the store's answer.
+
+use super::{End, MAX_BYTES, MAX_JOBS, Record};
+use crate::codec::{Headers, encode_headers};
+use crate::id::Handle;
+use crate::time::{LATEST, Millis};
+use crate::{Outcome, Priority};
+use bytes::Bytes;
+
+/// A job that passed every check.
+#[derive(Clone, Debug)]
+pub(crate) struct Outgoing {
+    /// `None` asks for a generated one.
+    pub handle: Option<Handle>,
+    pub replace: bool,
+    pub due: Due,
+    pub expires: Option<Due>,
+    pub priority: Priority,
+    pub key: Option<String>,
+    pub headers: Bytes,
+    pub payload: Bytes,
+    pub past: Option<Box<Past>>,
+}
+
+impl Outgoing {
+    /// Whether a store can keep it with no index but the due order.
+    pub(crate) fn is_plain(&self, max_bytes: usize) -> bool {
+        self.handle.is_none()
+            && self.key.is_none()
+            && self.expires.is_none()
+            && self.past.is_none()
+            && self.headers.len() + self.payload.len() <= max_bytes
+    }
+
+    /// The job as it is stored at `now`, which is in microseconds, in a queue with this `delay`.
+    pub(crate) fn into_record(self, serial: u64, now: u64, delay: Millis) -> Record {
+        let due = self.due.resolve(now, delay);
+        let (sent_at, attempts, errors) = match self.past {
+            Some(past) => (past.sent_at, past.attempts, past.errors.into()),
+            None => (now / 1000, 0, Bytes::new()),
+        };
+        Record {
+            handle: self.handle.unwrap_or(Handle::Generated { due, serial }),
+            serial,
+            due,
+            sent_at,
+            expires: self.expires.map(|expires| expires.resolve(now, 0)),
+            priority: self.priority,
+            key: self.key,
+            attempts,
+            lapses: 0,
+            errors,
+            headers: self.headers,
+            payload: self.payload,
+        }
+    }
+
+    /// The job for one tick of a schedule.
+    pub(crate) fn tick(
+        due: Millis,
+        key: Option<String>,
+        headers: &Headers,
+        payload: Bytes,
+    ) -> Self {
+        Self {
+            handle: None,
+            replace: false,
+            due: Due::Exactly(due),
+            expires: None,
+            priority: Priority::Normal,
+            key,
+            headers: encode_headers(headers),
+            payload,
+            past: None,
+        }
+    }
+}
+
+/// How many jobs from the front fit in one store call.
+pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {
+    let mut bytes = 0;
+    let fits = |job: &&Outgoing| {
+        let room = bytes < MAX_BYTES;
+        bytes += job.payload.len() + job.headers.len();
+        room
+    };
+    jobs.take(MAX_JOBS).take_while(fits).count()
+}
+
+/// When a job is due or expires, before the store has read its clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Due {
+    /// After the queue's `delay`.
+    Default,
+    After(Millis),
+    /// A past time means now.
+    At(Millis),
+    /// Even if that is past.
+    Exactly(Millis),
+}
+
+impl Due {
+    /// The time that this means at `now`, which is in microseconds. A delay starts at the next
+    /// whole millisecond, or it could end a fraction early.
+    pub(crate) fn resolve(self, now: u64, default_delay: Millis) -> Millis {
+        match self {
+            Self::Default => Self::After(default_delay).resolve(now, 0),
+            Self::After(0) => now / 1000,
+            Self::After(delay) => now.div_ceil(1000).saturating_add(delay).min(LATEST),
+            Self::At(time) => time.max(now / 1000),
+            Self::Exactly(time) => time,
+        }
+    }
+}
+
+/// The history of a job that comes from another store.
+#[derive(Clone, Debug)]
+pub(crate) struct Past {
+    pub sent_at: Millis,
+    /// Attempts that have ended.
+    pub attempts: u32,
+    /// As [`Failure::encode`](crate::Failure::encode) writes them.
+    pub errors: Vec<u8>,
+    pub ended: Option<(End, Millis)>,
+}
+
+/// The store's answer for one job of a send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Accepted {
+    Stored {
+        outcome: Outcome,
+        due: Millis,
+        serial: u64,
+    },
+    QueueFull,
+    KeyFull,
+    /// `replace` named another key than the job has.
+    OtherKey,
+}

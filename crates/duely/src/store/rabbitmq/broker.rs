@@ -1,0 +1,91 @@
+//! What RabbitMQ does in place of a catalog.
+
+use super::layout::Place;
+use super::link::ask;
+use super::message::Message;
+use super::publish::Patience;
+use super::{RabbitMq, dead};
+use crate::id::Spelling;
+use crate::policy::Policy;
+use crate::queue::unsupported;
+use crate::store::{Action, Broker, Cursor, Due, Found, Outgoing, Rules};
+use crate::time::system_micros;
+use crate::{Error, ErrorKind, Result};
+use async_trait::async_trait;
+use duely_syntax::format_duration;
+
+#[async_trait]
+impl Broker for RabbitMq {
+    fn check(&self, policy: &Policy) -> Result<()> {
+        // Spelled out, so that a new rule cannot be ignored here.
+        let Rules {
+            delay: _,
+            rate,
+            capacity,
+            key_rate,
+            key_gap,
+            key_capacity,
+            keep_done,
+            dedupe_for,
+            paused,
+        } = &policy.rules;
+        let settings = [
+            ("rate", !rate.is_empty()),
+            ("capacity", *capacity > 0),
+            ("key_rate", !key_rate.is_empty()),
+            ("key_gap", *key_gap > 0),
+            ("key_capacity", *key_capacity > 0),
+            ("keep_done", *keep_done > 0),
+            ("dedupe_for", *dedupe_for > 0),
+            ("paused", *paused),
+        ];
+        if let Some((name, _)) = settings.into_iter().find(|&(_, is_on)| is_on) {
+            return Err(unsupported(&format!("the setting `{name}`")));
+        }
+        if policy.timeout > self.consumer_timeout {
+            let [timeout, most] = [policy.timeout, self.consumer_timeout].map(format_duration);
+            let message = format!(
+                "`timeout` is {timeout}, but RabbitMQ takes a job back after {most}; raise the \
+                 broker's `consumer_timeout`, and add it to the URL as in ?consumer_timeout={timeout}"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, topic: &str, job: Outgoing) -> Result<bool> {
+        let (spelling, dated) =
+            (Spelling::new(&self.link.namespace, topic), job.due != Due::Default);
+        let message = Message::new(&topic.into(), spelling, job, system_micros(), 0);
+        let parcel = message.parcel(Place::Topic(topic.into()), dated);
+        let _turn = self.publishes.acquire().await;
+        match self.link.publish(&[parcel], Patience::Limited).await?.remove(0) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            answer => answer.map(|()| true),
+        }
+    }
+
+    async fn scan_dead(&self, queue: &str, after: Cursor, limit: usize) -> Result<Found> {
+        self.listings.scan(&self.link, queue, after, limit).await
+    }
+
+    async fn act_on_dead(&self, queue: &str, action: Action, id: Option<&str>) -> Result<u64> {
+        dead::act(&self.link, queue, action, id).await
+    }
+
+    async fn purge_ready(&self, queue: &str) -> Result<u64> {
+        let mut count = 0;
+        for place in [Place::Ready(queue.into()), Place::Suspects(queue.into())] {
+            if self.link.count(&place).await? > 0 {
+                let (channel, name) =
+                    (self.link.channel().await?, place.name(&self.link.namespace));
+                count += u64::from(ask(channel.queue_purge(name, Default::default())).await?);
+            }
+        }
+        Ok(count)
+    }
+
+    async fn leave(&self, queue: &str, worker: &str) {
+        self.consumers.leave(queue, worker).await;
+    }
+}

@@ -1,0 +1,64 @@
+//! The jobs that one consumer has claimed. A broker knows nothing of leases, so they are kept here.
+
+use super::intake::Delivered;
+use super::{now, serial};
+use crate::store::{Lease, Token};
+use crate::time::Millis;
+use std::collections::HashMap;
+
+/// By serial.
+#[derive(Default)]
+pub(super) struct Leases(HashMap<u64, Holding>);
+
+struct Holding {
+    /// By slot; `None` once settled.
+    jobs: Vec<Option<Delivered>>,
+    open: usize,
+    until: Millis,
+}
+
+impl Leases {
+    pub(super) fn grant(&mut self, jobs: Vec<Delivered>, length: Millis) -> Lease {
+        let records = jobs.iter().map(|job| job.message.record.clone()).collect();
+        let (serial, open, until) = (serial(), jobs.len(), now() + length);
+        self.0.insert(serial, Holding { jobs: jobs.into_iter().map(Some).collect(), open, until });
+        Lease { serial, jobs: records }
+    }
+
+    /// Returns whether the lease was still there.
+    pub(super) fn renew(&mut self, serial: u64, length: Millis) -> bool {
+        self.0.get_mut(&serial).map(|lease| lease.until = now() + length).is_some()
+    }
+
+    /// The token's job, unless it has been settled or taken back.
+    pub(super) fn release(&mut self, token: Token) -> Option<Delivered> {
+        let lease = self.0.get_mut(&token.lease)?;
+        let job = lease.jobs.get_mut(usize::from(token.slot))?.take()?;
+        lease.open -= 1;
+        if lease.open == 0 {
+            self.0.remove(&token.lease);
+        }
+        Some(job)
+    }
+
+    /// Ends a lease, and gives its jobs.
+    pub(super) fn revoke(&mut self, serial: u64) -> impl Iterator<Item = Delivered> {
+        self.0.remove(&serial).into_iter().flat_map(|lease| lease.jobs).flatten()
+    }
+
+    /// Ends the leases that have lapsed, and gives their jobs.
+    pub(super) fn lapsed(&mut self) -> impl Iterator<Item = Delivered> {
+        let now = now();
+        let lapsed = self.0.extract_if(move |_, lease| lease.until <= now);
+        lapsed.flat_map(|(_, lease)| lease.jobs).flatten()
+    }
+
+    /// How many jobs are held.
+    pub(super) fn jobs(&self) -> usize {
+        self.0.values().map(|lease| lease.open).sum()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

@@ -1,0 +1,59 @@
+//! A job as a store holds it.
+
+use crate::Priority;
+use crate::codec::Headers;
+use crate::id::Handle;
+use crate::time::Millis;
+use bytes::Bytes;
+
+/// After this many lapsed leases a job is suspected of crashing its worker. A worker runs one
+/// suspect at a time, so the jobs that were claimed beside the culprit outlive it.
+pub(crate) const SUSPECT_LAPSES: u32 = 2;
+/// After this many it is dead.
+pub(crate) const MAX_LAPSES: u32 = 5;
+
+/// A stored job.
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    pub handle: Handle,
+    pub serial: u64,
+    pub due: Millis,
+    pub sent_at: Millis,
+    pub expires: Option<Millis>,
+    pub priority: Priority,
+    pub key: Option<String>,
+    /// Attempts that have ended.
+    pub attempts: u32,
+    pub lapses: u32,
+    pub errors: Bytes,
+    pub headers: Bytes,
+    pub payload: Bytes,
+}
+
+/// What a store gives as the headers of a job that it cannot read whole.
+pub(crate) const DAMAGED: Bytes = Bytes::from_static(b"damaged");
+
+impl Record {
+    pub(crate) fn is_damaged(&self) -> bool {
+        !self.headers.is_empty() && serde_json::from_slice::<Headers>(&self.headers).is_err()
+    }
+
+    pub(crate) fn is_suspect(&self) -> bool {
+        self.lapses >= SUSPECT_LAPSES
+    }
+}
+
+/// How a job ended. Each value is the band that such jobs are filed under.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum End {
+    Dead = 6,
+    Done = 7,
+    /// Done and out of sight, but its id is still taken for `dedupe_for`.
+    Spent = 8,
+}
+
+impl End {
+    pub(crate) fn from_band(band: u64) -> Option<Self> {
+        [Self::Dead, Self::Done, Self::Spent].into_iter().find(|&end| end as u64 == band)
+    }
+}
