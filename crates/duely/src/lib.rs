@@ -40,6 +40,11 @@
 //! | `redis` | `redis://`, `rediss://`, `redis+cluster://`, `redis+sentinel://` | Yes |
 //! | `rabbitmq` | `amqp://`, `amqps://` | No |
 
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "redis")),
+    allow(unused, reason = "each store uses only a part of what the stores share")
+)]
+
 mod client;
 mod codec;
 mod config;
