@@ -1,7 +1,8 @@
 //! Listeners that send Duely's jobs onward: to webhooks, chat robots and RabbitMQ.
 //!
 //! A [`Delivery`] posts each job of a queue to a webhook or a robot, at the pace that the receiver
-//! allows. A [`Relay`] delays messages for applications that publish to RabbitMQ.
+//! allows. With the `relay` feature, a `Relay` delays messages for applications that publish to
+//! RabbitMQ.
 //!
 //! ```no_run
 //! use duely_deliver::{Delivery, Kind};
@@ -20,6 +21,7 @@ mod delivery;
 mod error;
 mod escape;
 mod http;
+#[cfg(feature = "relay")]
 mod relay;
 mod robot;
 mod route;
@@ -30,5 +32,6 @@ mod webhook;
 
 pub use delivery::{Delivery, Kind};
 pub use error::Error;
+#[cfg(feature = "relay")]
 pub use relay::Relay;
 pub use route::{Route, URL_HEADER, check_distinct};
