@@ -1,4 +1,4 @@
-use crate::rig::{Site, in_repository};
+use crate::rig::Site;
 use serde_json::{Value, json};
 
 async fn declared(site: &Site) -> Value {
@@ -79,19 +79,7 @@ fn a_mistake_is_named_with_its_line_and_without_any_secret() {
 }
 
 #[test]
-fn the_sample_and_the_manual_s_file_are_valid_and_checking_opens_no_store() {
-    let sample = std::fs::read_to_string(in_repository("deploy/duely.toml")).unwrap();
-    for config in [sample, crate::outsiders::blocks("docs/configuration.md", "toml")] {
-        let site = Site::with_config(config)
-            .variable("REDIS_PASSWORD", "a")
-            .variable("SHOP_TOKEN", "b")
-            .variable("METRICS_TOKEN", "c")
-            .variable("PAID_HOOK_URL", "http://127.0.0.1/paid")
-            .variable("PAID_HOOK_SECRET", &format!("whsec_{}", "A".repeat(32)))
-            .variable("OPS_ROBOT_URL", "http://127.0.0.1/robot/send?access_token=d")
-            .variable("OPS_ROBOT_SECRET", "e");
-        assert_eq!(site.check(&[]), (0, "the configuration is valid (duely.toml)\n".into()));
-    }
+fn checking_opens_no_store() {
     let site = Site::new();
     assert_eq!(site.check(&[]).0, 0);
     assert_eq!(site.folder.path().read_dir().unwrap().count(), 0);

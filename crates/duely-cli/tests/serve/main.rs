@@ -1,10 +1,11 @@
-//! `duely serve`, as a real process.
+//! `duely serve`, as a real process, and the manual that describes the binary.
 
 mod access;
 mod config;
 mod delivery;
 mod expiry;
 mod lifetime;
+mod manual;
 mod outsiders;
 mod rig;
 mod robots;

@@ -1,34 +1,18 @@
 //! Clients that know only the manual or the OpenAPI document.
 
-use crate::rig::{Site, answer, in_repository, run};
+use crate::manual::Page;
+use crate::rig::{Site, answer, succeeds};
 use duely_testbed::{Process, Redis, eventually};
 use serde_json::json;
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
-
-/// The code blocks of one language in a page, joined.
-pub(crate) fn blocks(page: &str, language: &str) -> String {
-    let page = fs::read_to_string(in_repository(page)).unwrap();
-    page.split("```").filter_map(|block| block.strip_prefix(&format!("{language}\n"))).collect()
-}
-
-fn tool(site: &Site, name: &str) -> Command {
-    site.command(in_repository(".cache/venv/bin").join(name))
-}
-
-#[track_caller]
-fn succeeds(command: &mut Command) -> String {
-    let (code, printed) = run(command);
-    assert_eq!(code, 0, "{printed}");
-    printed
-}
+use std::process::Stdio;
 
 #[tokio::test]
 async fn the_manual_s_curl_commands_work() {
     let site = Site::new();
     let server = site.start(&[]);
     let strict = "set -euo pipefail; curl() { command curl -sS --fail-with-body \"$@\"; }\n";
-    let script = strict.to_owned() + &blocks("docs/http.md", "sh");
+    let script = strict.to_owned() + &Page::read("docs/http.md").code("sh").concat();
     let printed =
         succeeds(site.command("bash").args(["-c", &script]).env("DUELY_URL", &server.url));
 
@@ -38,12 +22,9 @@ async fn the_manual_s_curl_commands_work() {
 }
 
 #[tokio::test]
-async fn the_manual_s_python_worker_is_clean_and_settles_jobs() {
+async fn the_manual_s_python_worker_settles_jobs() {
     let site = Site::new().variable("DUELY_TOKEN", "root");
-    site.write("worker.py", blocks("docs/http.md", "python"));
-    succeeds(tool(&site, "ruff").args(["check", "worker.py"]));
-    succeeds(tool(&site, "ruff").args(["format", "--diff", "worker.py"]));
-    succeeds(tool(&site, "mypy").args(["--strict", "worker.py"]));
+    site.write("worker.py", Page::read("docs/http.md").code("python").concat());
 
     let (server, output) = (site.start(&[]), site.folder.path().join("output"));
     let mut python = site.command("python3");
@@ -73,7 +54,7 @@ async fn schemathesis_meets_no_server_error_and_no_answer_that_the_document_lack
 
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,\
                   response_schema_conformance,unsupported_method,ignored_auth";
-    let mut command = tool(&site, "schemathesis");
+    let mut command = site.tool("schemathesis");
     command.args(["run", &format!("{}/openapi.json", server.url), "--checks", checks]);
     command.args(["--header", "Authorization: Bearer root", "--request-timeout", "120"]);
     command.args(["--phases", "examples,coverage,fuzzing", "--max-examples", "20", "--seed", "1"]);

@@ -52,6 +52,11 @@ impl Site {
         command
     }
 
+    /// A program of the Python environment that scripts/test makes.
+    pub(crate) fn tool(&self, name: &str) -> Command {
+        self.command(in_repository(".cache/venv/bin").join(name))
+    }
+
     fn serve(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_duely"));
         command.arg("serve").args(arguments);
@@ -82,6 +87,13 @@ pub(crate) fn run(command: &mut Command) -> (i32, String) {
     });
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.code().unwrap(), printed)
+}
+
+#[track_caller]
+pub(crate) fn succeeds(command: &mut Command) -> String {
+    let (code, printed) = run(command);
+    assert_eq!(code, 0, "{printed}");
+    printed
 }
 
 pub(crate) struct Served {
