@@ -1,8 +1,9 @@
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 
 use tempfile::TempDir;
+
+use crate::process::watchdog;
 
 /// A temporary folder that goes on drop or when the test process dies. A `TempDir` alone would
 /// outlast the test in a `static`, which is never dropped.
@@ -15,17 +16,8 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn new() -> Self {
         let folder = TempDir::with_prefix("duely-test-").expect("a temporary folder");
-        let sweeper = Command::new("sh")
-            // The pause lets a server that is being killed finish its last write.
-            .args(["-c", r#"read -r _; sleep 1; rm -rf -- "$0""#])
-            .arg(folder.path())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            // Out of the reach of Ctrl-C.
-            .process_group(0)
-            .spawn()
-            .expect("sh starts");
+        // The pause lets a server that is being killed finish its last write.
+        let sweeper = watchdog(r#"read -r _; sleep 1; rm -rf -- "$1""#, &[folder.path()]);
         Self { folder, sweeper }
     }
 

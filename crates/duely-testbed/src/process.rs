@@ -1,4 +1,5 @@
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -16,15 +17,8 @@ impl Process {
     /// Starts `command` in a process group of its own.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
-        let keeper = Command::new("sh")
-            // The kernel hangs up on an orphaned group that has a frozen member.
-            .args(["-c", "trap '' HUP; read -r _; kill -s KILL 0"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .expect("sh starts");
+        // The kernel hangs up on an orphaned group that has a frozen member.
+        let keeper = watchdog("trap '' HUP; read -r _; kill -s KILL 0", &[]);
         let child = command.process_group(keeper.id().cast_signed()).spawn().unwrap_or_else(|error| {
             let program = command.get_program().display();
             panic!("cannot start {program}: {error}; run scripts/test, which installs what is missing")
@@ -98,4 +92,13 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Starts a shell script that leads a process group, out of the reach of Ctrl-C. Its stdin closes
+/// when the test process ends, however that happens.
+pub(crate) fn watchdog(script: &str, arguments: &[&Path]) -> Child {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "sh"]).args(arguments).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.spawn().expect("sh starts")
 }
