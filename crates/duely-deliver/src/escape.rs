@@ -25,6 +25,13 @@ pub(crate) fn markdown(kind: Kind, value: &str) -> String {
     }
 }
 
+/// For a whole text within the vendor's Markdown.
+pub(crate) fn lines(kind: Kind, text: &str) -> String {
+    let escaped = markdown(kind, text);
+    // There a line that does not end in two spaces runs into the next.
+    if kind == Kind::DingTalk { escaped.replace('\n', "  \n") } else { escaped }
+}
+
 fn each_mark(value: &str, escape: impl Fn(char) -> String) -> String {
     let (mut escaped, mut before) = (String::new(), '\n');
     let mut line_is_blank = true;

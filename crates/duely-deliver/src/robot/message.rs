@@ -2,6 +2,7 @@
 
 use super::vendor::Vendor;
 use crate::error::{Error, Result};
+use crate::escape;
 use crate::template::{Format, Template, without_bom};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -82,20 +83,23 @@ impl Message {
         !matches!(self, Self::Text(text) if !vendor.fits(text))
     }
 
+    pub(super) fn as_text(&self) -> Option<&Text> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Native { .. } => None,
+        }
+    }
+
     /// This message and those right behind it that might share its request, with their jobs.
     pub(super) fn gather<J>(
         self,
         job: J,
         followers: impl Iterator<Item = (J, Self)>,
     ) -> (Vec<J>, Vec<Self>) {
-        let style = |message: &Self| match message {
-            Self::Text(text) => Some(text.style),
-            Self::Native { .. } => None,
-        };
-        let (wanted, mut size) = (style(&self), self.text().len());
+        let (is_text, mut size) = (self.as_text().is_some(), self.text().len());
         let followers = followers.take_while(|(_, next)| {
             size += next.text().len();
-            wanted.is_some() && style(next) == wanted && size <= LONGEST
+            is_text && next.as_text().is_some() && size <= LONGEST
         });
         std::iter::once((job, self)).chain(followers).unzip()
     }
@@ -103,8 +107,17 @@ impl Message {
 
 impl Text {
     /// Adds as many `followers` as fit, and counts them.
-    pub(super) fn merge(&self, followers: &[&str], vendor: Vendor) -> (Self, usize) {
-        let with = |count| self.like([&[&*self.text], &followers[..count]].concat().join("\n\n"));
+    ///
+    /// Plain texts take the style of the template's. Otherwise a storm in which the two alternate
+    /// would spend a request on each.
+    pub(super) fn merge(&self, followers: &[&Self], vendor: Vendor) -> (Self, usize) {
+        let all = || std::iter::once(self).chain(followers.iter().copied());
+        let style = all().map(|it| it.style).find(|&it| it != Style::Plain).unwrap_or(Style::Plain);
+        let texts: Vec<_> = all().map(|it| it.written_as(style, vendor)).collect();
+        let with = |count: usize| match count {
+            0 => self.clone(),
+            _ => Self { text: texts[..=count].join("\n\n"), style },
+        };
         let counts: Vec<_> = (1..=followers.len()).collect();
         let count = counts.partition_point(|&count| vendor.fits(&with(count)));
         (with(count), count)
@@ -135,6 +148,14 @@ impl Text {
         match after('\n').or_else(|| after(' ')) {
             Some(end) if longest.len() < rest.len() => &rest[..end],
             _ => longest,
+        }
+    }
+
+    fn written_as(&self, style: Style, vendor: Vendor) -> String {
+        match (self.style, style) {
+            (Style::Plain, Style::Rendered) => escape::text(vendor.kind(), &self.text),
+            (Style::Plain, Style::Markdown) => escape::lines(vendor.kind(), &self.text),
+            _ => self.text.clone(),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::template::Template;
 use answer::Answer;
 use bookmark::{Bookmark, Progress};
 use duely::{Bytes, Job, Listener, give_up, hold_key, move_to_key};
-use message::{Message, Text};
+use message::Message;
 use std::sync::Arc;
 use std::time::Duration;
 use vendor::Vendor;
@@ -140,8 +140,9 @@ impl Share {
             }
             Message::Text(first) => {
                 let most = progress.most.unwrap_or(usize::MAX).clamp(1, messages.len());
-                let followers: Vec<_> = messages[1..most].iter().map(Message::text).collect();
-                let (digest, merged) = Text::merge(first, &followers, vendor);
+                let followers: Vec<_> =
+                    messages[1..most].iter().map_while(Message::as_text).collect();
+                let (digest, merged) = first.merge(&followers, vendor);
                 Self { message: Message::Text(digest), jobs: 1 + merged, resume_at: None }
             }
             native => Self { message: native.clone(), jobs: 1, resume_at: None },

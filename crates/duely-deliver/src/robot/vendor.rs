@@ -30,7 +30,7 @@ impl Kind {
 }
 
 impl Vendor {
-    fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> Kind {
         match self {
             Self::DingTalk => Kind::DingTalk,
             Self::WeCom => Kind::WeCom,

@@ -134,3 +134,21 @@ async fn a_webhook_gets_what_the_template_wrote() {
     rig.run_for(1).await;
     assert_eq!(hook.requests()[0].body, br#"{"event": {"a":"<b>"}}"#);
 }
+
+#[tokio::test]
+async fn a_digest_merges_plain_text_with_a_templates_and_keeps_it_text() {
+    for (vendor, name, plain) in [
+        (Vendor::DingTalk, "x.md.j2", "\\<!here> \\*a  \nb"),
+        (Vendor::Feishu, "x.md.j2", "&#60;!here> &#42;a\nb"),
+        (Vendor::Slack, "x.md.j2", "&lt;!here&gt; *a\nb"),
+        (Vendor::Slack, "x.j2", "&lt;!here&gt; *a\nb"),
+    ] {
+        let mut rig = Rig::new().await;
+        let robot = rig.robot(vendor);
+        let delivery = to(vendor, &[("ops", &robot)]).digest();
+        rig.send("ops", ["<!here> *a\nb", r#"{"n": 7}"#].repeat(50)).await;
+        rig.start(&with_template(delivery, name, "**{{ n }}**").0).await;
+        rig.run_for(600).await;
+        assert_eq!(robot.texts(), [[plain, "**7**"].repeat(50).join("\n\n")], "{vendor:?}");
+    }
+}
