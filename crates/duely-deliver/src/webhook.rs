@@ -50,7 +50,7 @@ impl Webhooks {
             (StatusCode::TOO_MANY_REQUESTS, Some(wait)) => {
                 let held = duely_syntax::format_duration(wait);
                 tracing::warn!(queue = job.queue(), reason, held, "the receiver throttled us");
-                hold_key(wait).into()
+                hold_key(wait).because(reason).into()
             }
             (_, Some(wait)) => retry_in(wait).because(reason).into(),
             (_, None) => reason.into(),

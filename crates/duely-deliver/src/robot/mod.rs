@@ -111,7 +111,7 @@ impl Robots {
             (Answer::Throttled(wait), _) => {
                 let held = duely_syntax::format_duration(wait);
                 tracing::warn!(reason, held, "the robot throttled us; holding its lane");
-                first.fail(hold_key(wait));
+                first.fail(hold_key(wait).because(reason));
                 return Ok(());
             }
             (Answer::Failed, _) => return Err(Error::new(reason)),

@@ -1,5 +1,5 @@
 use crate::rig::{Rig, assert_says, numbered, python};
-use duely::{JobState, Settings};
+use duely::{JobState, Reason, Settings};
 use duely_deliver::{Delivery, Kind};
 use duely_testbed::{Endpoint, Response, eventually};
 use std::convert::identity;
@@ -88,6 +88,20 @@ async fn retry_after_is_honoured_and_a_429_that_has_it_costs_no_attempt() {
         let job = &rig.jobs(JobState::Done).await[0];
         let waited = job.ended_at.unwrap().duration_since(job.sent_at).unwrap().as_secs();
         assert!(seconds.contains(&waited) && job.attempt == attempts, "{header}: {job:?}");
+    }
+}
+
+#[tokio::test]
+async fn why_quotes_the_429_that_holds_a_job_with_a_key_or_without() {
+    let answer = || Response::new(429, "slow down").header("retry-after", "120");
+    let (mut rig, _hook) = hooked(vec![answer(), answer()], identity).await;
+    rig.job("x").id("keyless").await.unwrap();
+    rig.job("x").id("keyed").key("k").await.unwrap();
+    rig.run_for(60).await;
+    for (id, reason) in [("keyless", Reason::Retrying), ("keyed", Reason::Throttled)] {
+        let why = rig.queue.why(id).await.unwrap().unwrap();
+        assert_eq!(why.reason, reason);
+        assert_says(why, "Z, after: HTTP 429 Too Many Requests: slow down");
     }
 }
 

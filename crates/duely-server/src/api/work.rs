@@ -111,7 +111,7 @@ pub(super) struct Settlement {
     /// The wait of a `snooze` or `hold`, or of a `retry` in place of the queue's backoff.
     #[serde(rename = "in")]
     after: Option<Length>,
-    /// What went wrong, for `retry` and `dead`.
+    /// What went wrong, for `retry` and `dead`; or the reason for a `snooze` or `hold`.
     error: Option<String>,
 }
 
@@ -120,8 +120,8 @@ impl Settlement {
         let mut error = || self.error.take().unwrap_or_else(|| "the worker gave no reason".into());
         Ok(match (&self.outcome, self.after.map(|after| after.0)) {
             (Outcome::Retry, after) => Settle::Retry { after, error: error() },
-            (Outcome::Snooze, Some(wait)) => Settle::Snooze(wait),
-            (Outcome::Hold, Some(wait)) => Settle::HoldKey(wait),
+            (Outcome::Snooze, Some(after)) => Settle::Snooze { after, reason: self.error.take() },
+            (Outcome::Hold, Some(after)) => Settle::HoldKey { after, reason: self.error.take() },
             (Outcome::Snooze | Outcome::Hold, None) => {
                 return Err(Problem::invalid("`snooze` and `hold` need `in`, to say how long"));
             }

@@ -39,6 +39,8 @@ async fn each_outcome_takes_effect(api: Api) {
         ("a", json!({"outcome": "retry", "in": "1h", "error": "no"}), "scheduled", 1, json!("no")),
         ("b", json!({"outcome": "snooze", "in": "1h"}), "scheduled", 0, json!(null)),
         ("c", json!({"outcome": "hold", "in": "1h"}), "scheduled", 0, json!(null)),
+        ("bb", json!({"outcome": "snooze", "in": "1h", "error": "b"}), "scheduled", 0, json!("b")),
+        ("cc", json!({"outcome": "hold", "in": "1h", "error": "c"}), "scheduled", 0, json!("c")),
         ("d", json!({"outcome": "dead", "error": "never"}), "dead", 1, json!("never")),
         ("e", json!({"outcome": "renew"}), "running", 1, json!(null)),
         ("f", json!({"outcome": "release"}), "ready", 0, json!(null)),

@@ -39,10 +39,20 @@ pub enum Settle {
         /// What went wrong.
         error: String,
     },
-    /// Run it again after this long, at the cost of no attempt.
-    Snooze(Duration),
+    /// Run it again later, at the cost of no attempt.
+    Snooze {
+        /// How long to wait.
+        after: Duration,
+        /// Why, to be recorded among the job's errors.
+        reason: Option<String>,
+    },
     /// As `Snooze`, but its whole key waits, with this job still in front.
-    HoldKey(Duration),
+    HoldKey {
+        /// How long to wait.
+        after: Duration,
+        /// Why, to be recorded among the job's errors.
+        reason: Option<String>,
+    },
     /// It can never succeed, for this reason.
     Dead(String),
     /// It was not started: hand it back.
@@ -236,8 +246,8 @@ fn ending(settle: Settle) -> Option<Ending> {
     Some(match settle {
         Settle::Done => Ending::Done,
         Settle::Retry { after, error } => Ending::Failed { after, error },
-        Settle::Snooze(wait) => Ending::Snoozed(wait),
-        Settle::HoldKey(wait) => Ending::Held(wait),
+        Settle::Snooze { after, reason } => Ending::Snoozed(after, reason),
+        Settle::HoldKey { after, reason } => Ending::Held(after, reason),
         Settle::Dead(error) => Ending::GaveUp(error),
         Settle::Release => Ending::Unstarted,
         Settle::Renew => return None,

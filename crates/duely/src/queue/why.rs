@@ -27,7 +27,7 @@ pub struct Why {
 pub enum Reason {
     /// Its time has not come.
     NotDue,
-    /// An attempt failed, and the next is not due.
+    /// An attempt failed or was put off for a reason, and the next is not due.
     Retrying,
     /// Its queue is paused.
     Paused,
@@ -79,11 +79,7 @@ impl<T> Queue<T> {
                 format!("Waiting for a retry at {due}, after attempt {attempt} failed: {error}"),
                 Some(job.due),
             ),
-            JobState::Scheduled => match self.why_key(&job).await? {
-                // A handler that holds its key back makes the job due when the hold ends.
-                Some(held) if held.until == Some(job.due) => held,
-                _ => why(Reason::NotDue, format!("Not due until {due}."), Some(job.due)),
-            },
+            JobState::Scheduled => self.why_scheduled(&job).await?,
             JobState::Ready => self.why_ready(&job).await?,
             JobState::Running => {
                 let sentence = format!("Running on worker {worker}, in attempt {attempt}.");
@@ -92,6 +88,25 @@ impl<T> Queue<T> {
             JobState::Dead => why(Reason::Dead, format!("Dead since {ended}: {error}"), None),
             JobState::Done => why(Reason::Done, format!("Done at {ended}."), None),
         }))
+    }
+
+    /// For a job that has spent no attempt. Its error, if any, is the reason for a hold or a snooze.
+    async fn why_scheduled(&self, job: &JobInfo) -> Result<Why> {
+        let due = Rfc3339(job.due);
+        // A handler that holds its key back makes the job due when the hold ends.
+        let held = self.why_key(job).await?.filter(|held| held.until == Some(job.due));
+        Ok(match (held, job.last_error()) {
+            (Some(held), None) => held,
+            (Some(held), Some(error)) => {
+                let sentence = format!("{}, after: {error}", held.sentence.trim_end_matches('.'));
+                Why { sentence, ..held }
+            }
+            (None, Some(error)) => {
+                let sentence = format!("Waiting for a retry at {due}, after: {error}");
+                why(Reason::Retrying, sentence, Some(job.due))
+            }
+            (None, None) => why(Reason::NotDue, format!("Not due until {due}."), Some(job.due)),
+        })
     }
 
     async fn why_ready(&self, job: &JobInfo) -> Result<Why> {

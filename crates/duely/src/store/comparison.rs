@@ -87,11 +87,12 @@ impl Side {
 
     fn verdict(&mut self) -> Verdict {
         let (wait, error) = (self.wait().as_millis() as u64, "boom".to_owned());
+        let reason = "busy".repeat(self.rng.usize(..2));
         match self.rng.u8(..14) {
             0..=2 => Verdict::Retry { wait, error },
             3 => Verdict::Dead { error },
-            4 => Verdict::Snooze { wait },
-            5 => Verdict::Hold { wait },
+            4 => Verdict::Snooze { wait, reason },
+            5 => Verdict::Hold { wait, reason },
             6 => Verdict::Release { started: self.rng.bool() },
             7 => Verdict::Assign { key: self.key() },
             _ => Verdict::Done,

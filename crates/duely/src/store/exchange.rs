@@ -82,12 +82,15 @@ pub(crate) enum Verdict {
         error: String,
     },
     Expired,
+    /// The `reason`, unless it is empty, is noted among the job's errors. So is a hold's.
     Snooze {
         wait: Millis,
+        reason: String,
     },
     /// Holds back the job's whole key, and keeps the job at its front.
     Hold {
         wait: Millis,
+        reason: String,
     },
     /// Back to where it was. Only a job that `started` counts against its key's limits.
     Release {

@@ -41,8 +41,8 @@ pub(crate) enum Ending {
         error: String,
     },
     GaveUp(String),
-    Snoozed(Duration),
-    Held(Duration),
+    Snoozed(Duration, Option<String>),
+    Held(Duration, Option<String>),
     Assigned(String),
     Expired,
     /// Its handler was told to stop, so whatever that returned proves nothing.
@@ -65,13 +65,13 @@ impl Ending {
                 text = if text.is_empty() { part } else { format!("{text}: {part}") };
             }
         }
+        let Some((ask, has_reason)) = ask else { return Self::failed(text) };
         match ask {
-            None => Self::failed(text),
-            Some(Ask::RetryIn(wait)) => Self::Failed { after: Some(wait), error: text },
-            Some(Ask::Snooze(wait)) => Self::Snoozed(wait),
-            Some(Ask::Hold(wait)) => Self::Held(wait),
-            Some(Ask::GiveUp) => Self::GaveUp(text),
-            Some(Ask::Assign(key)) => match crate::new_job::check_key(&key) {
+            Ask::RetryIn(wait) => Self::Failed { after: Some(wait), error: text },
+            Ask::Snooze(wait) => Self::Snoozed(wait, has_reason.then_some(text)),
+            Ask::Hold(wait) => Self::Held(wait, has_reason.then_some(text)),
+            Ask::GiveUp => Self::GaveUp(text),
+            Ask::Assign(key) => match crate::new_job::check_key(&key) {
                 Ok(()) => Self::Assigned(key),
                 Err(error) => Self::GaveUp(error.to_string()),
             },
@@ -106,6 +106,7 @@ impl Ending {
     /// What to tell the store, when `attempt` (from 1) ended like this.
     pub(crate) fn verdict(self, attempt: u32, policy: &Policy) -> Verdict {
         let capped = |wait| millis(wait).min(LATEST);
+        let noted = |reason: Option<String>| Failure::shorten(reason.unwrap_or_default());
         match self {
             Self::Done => Verdict::Done,
             Self::Failed { after, error } if attempt < policy.attempts => Verdict::Retry {
@@ -117,8 +118,10 @@ impl Ending {
             Self::Failed { error, .. } | Self::GaveUp(error) => {
                 Verdict::Dead { error: Failure::shorten(error) }
             }
-            Self::Snoozed(wait) => Verdict::Snooze { wait: capped(wait) },
-            Self::Held(wait) => Verdict::Hold { wait: capped(wait) },
+            Self::Snoozed(wait, reason) => {
+                Verdict::Snooze { wait: capped(wait), reason: noted(reason) }
+            }
+            Self::Held(wait, reason) => Verdict::Hold { wait: capped(wait), reason: noted(reason) },
             Self::Assigned(key) => Verdict::Assign { key },
             Self::Expired => Verdict::Expired,
             Self::Stopped => Verdict::Release { started: true },

@@ -51,12 +51,13 @@ pub fn give_up(reason: impl fmt::Display) -> Retry {
 
 impl Retry {
     fn new(ask: Ask, text: String) -> Self {
-        Self(Request { ask, text })
+        Self(Request { ask, text, has_reason: false })
     }
 
-    /// Gives the reason that is recorded with the job.
+    /// Gives the reason that is recorded among the job's errors. A snooze or a hold that has
+    /// none records nothing.
     pub fn because(self, reason: impl fmt::Display) -> Self {
-        Self::new(self.0.ask, reason.to_string())
+        Self(Request { text: reason.to_string(), has_reason: true, ..self.0 })
     }
 }
 
@@ -77,6 +78,7 @@ impl Error for Retry {
 struct Request {
     ask: Ask,
     text: String,
+    has_reason: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -89,9 +91,9 @@ pub(super) enum Ask {
 }
 
 impl Ask {
-    /// What this one link of an error's chain asks for.
-    pub(super) fn of(cause: &(dyn Error + 'static)) -> Option<Self> {
-        cause.downcast_ref::<Request>().map(|request| request.ask.clone())
+    /// What this one link of an error's chain asks for, and whether it says why.
+    pub(super) fn of(cause: &(dyn Error + 'static)) -> Option<(Self, bool)> {
+        cause.downcast_ref::<Request>().map(|request| (request.ask.clone(), request.has_reason))
     }
 }
 

@@ -65,7 +65,12 @@ impl Message {
                 self.note(error);
                 self.put_off(wait);
             }
-            Verdict::Snooze { wait } | Verdict::Hold { wait } => self.put_off(wait),
+            Verdict::Snooze { wait, reason } | Verdict::Hold { wait, reason } => {
+                if !reason.is_empty() {
+                    self.note(reason);
+                }
+                self.put_off(wait);
+            }
             Verdict::Dead { error } => self.bury(error),
             Verdict::Expired => self.bury("expired"),
             Verdict::Assign { .. } => self.bury(unsupported("keys")),

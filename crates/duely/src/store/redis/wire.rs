@@ -173,8 +173,8 @@ pub(super) fn verdicts(mut settle: Vec<(Token, Verdict)>) -> Vec<Vec<u8>> {
             Verdict::Retry { wait, error } => (2, *wait, error.as_str()),
             Verdict::Dead { error } => (3, 0, error.as_str()),
             Verdict::Expired => (4, 0, ""),
-            Verdict::Snooze { wait } => (5, *wait, ""),
-            Verdict::Hold { wait } => (6, *wait, ""),
+            Verdict::Snooze { wait, reason } => (5, *wait, &**reason),
+            Verdict::Hold { wait, reason } => (6, *wait, &**reason),
             Verdict::Release { started } => (if *started { 7 } else { 8 }, 0, ""),
             Verdict::Assign { key } => (9, 0, key.as_str()),
         };

@@ -120,7 +120,7 @@ impl Books<'_> {
         self.delist(&job)?;
         let successor = self.take_successor(&job)?;
         let again_at = match verdict {
-            Some(Retry { wait, .. } | Snooze { wait } | Hold { wait }) => {
+            Some(Retry { wait, .. } | Snooze { wait, .. } | Hold { wait, .. }) => {
                 Some(self.resolve(Due::After(*wait)))
             }
             _ => None,
@@ -142,6 +142,9 @@ impl Books<'_> {
         }
         match verdict {
             Some(Retry { error, .. } | Dead { error }) => job.note_error(self.now, error),
+            Some(Snooze { reason, .. } | Hold { reason, .. }) if !reason.is_empty() => {
+                job.note_error(self.now, reason)
+            }
             Some(Assign { key }) => (job.record.key, job.holds) = (Some(key.clone()), false),
             Some(_) => {}
             None => {

@@ -92,7 +92,7 @@ async fn cancel_says_what_it_found(bed: Clocked) {
     let running = bed.take("running").await;
     assert_eq!(bed.queue.cancel(id).await?, Cancel::WasRunning);
     assert_eq!(bed.settle(&running, Settle::Renew).await, Settled::Cancelled);
-    bed.settle(&running, Settle::Snooze(ms(1))).await;
+    bed.settle(&running, Settle::Snooze { after: ms(1), reason: None }).await;
     assert_eq!(bed.counts().await, [0; 5]);
 }
 

@@ -8,7 +8,7 @@ async fn one_of_each(bed: &Clocked) {
     for (name, how) in [
         ("done", Settle::Done),
         ("dead", Settle::Dead("no".into())),
-        ("scheduled", Settle::Snooze(secs(10))),
+        ("scheduled", Settle::Snooze { after: secs(10), reason: None }),
         ("running", Settle::Renew),
     ] {
         bed.send_to("k", name).await;

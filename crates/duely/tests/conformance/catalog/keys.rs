@@ -31,7 +31,7 @@ async fn a_retry_holds_its_lane_and_no_other(bed: Clocked) {
 async fn a_job_that_is_snoozed_dead_or_not_yet_due_holds_no_lane(bed: Clocked) {
     bed.queue.send("later").key("k").after(ms(20)).await?;
     bed.send_to("k", "snoozed dead free").await;
-    bed.settle(&bed.take("snoozed").await, Settle::Snooze(ms(10))).await;
+    bed.settle(&bed.take("snoozed").await, Settle::Snooze { after: ms(10), reason: None }).await;
     bed.settle(&bed.take("dead").await, Settle::Dead("no".into())).await;
     assert_eq!(bed.drain().await, "free");
     bed.expect(&[(10, "snoozed"), (20, "later")]).await;

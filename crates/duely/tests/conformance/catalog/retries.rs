@@ -37,7 +37,8 @@ async fn a_job_has_ten_attempts_by_default_and_snoozes_are_free(bed: Clocked) {
     bed.send("a").await;
     for _ in 0..10 {
         assert_eq!(bed.counts().await[3], 0);
-        bed.settle(&bed.take("a").await, Settle::Snooze(Duration::ZERO)).await;
+        bed.settle(&bed.take("a").await, Settle::Snooze { after: Duration::ZERO, reason: None })
+            .await;
         bed.fail("a").await;
         bed.clock.advance(secs(3600));
     }

@@ -93,7 +93,10 @@ async fn five_lost_channels_make_a_job_dead_and_spare_the_one_beside_it(bed: Bed
             if it.job.payload == "culprit" {
                 crashes += 1;
             } else if crashes >= 2 {
-                process.queue.settle([(&it.token, Settle::Snooze(secs(3600)))]).await?;
+                process
+                    .queue
+                    .settle([(&it.token, Settle::Snooze { after: secs(3600), reason: None })])
+                    .await?;
             }
         }
     }

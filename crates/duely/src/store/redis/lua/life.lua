@@ -118,7 +118,8 @@ local function settle(job, verdict, wait, text)
   if verdict <= FAILED then
     job.attempts = min(job.attempts + 1, 2 ^ 32 - 1)
   end
-  if verdict == RETRY or verdict == FAILED or verdict == LAPSED then
+  local has_reason = (verdict == SNOOZE or verdict == HOLD) and text ~= ''
+  if verdict == RETRY or verdict == FAILED or verdict == LAPSED or has_reason then
     note_error(job, now, text)
   end
   if verdict == RETRY or verdict == SNOOZE or verdict == HOLD then
