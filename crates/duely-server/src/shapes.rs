@@ -64,6 +64,8 @@ pub(crate) struct Failure {
 pub(crate) struct Claimed {
     #[serde(flatten)]
     job: Job,
+    /// The same for each attempt of this job, and new for every other, even under the same id.
+    idempotency_key: String,
     /// What settles the job.
     token: String,
     /// When the lease lapses unless it is renewed.

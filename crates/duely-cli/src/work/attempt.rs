@@ -30,6 +30,7 @@ impl Attempt {
             .env("DUELY_JOB_ID", job.id().replace('\0', "\\0"))
             .env("DUELY_ATTEMPT", job.attempt().to_string())
             .env("DUELY_KEY", job.key().unwrap_or_default())
+            .env("DUELY_IDEMPOTENCY_KEY", job.idempotency_key())
             .stdin(Stdio::piped())
             .stderr(Stdio::piped());
         let group = Group::around(&mut command)?;

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 /// Run a command for each job: exit 0 means done, and any other status is a failed attempt
 #[derive(clap::Args)]
 #[command(after_help = "The command gets the payload on stdin, and DUELY_QUEUE, DUELY_JOB_ID, \
-DUELY_ATTEMPT and DUELY_KEY in its environment.
+DUELY_ATTEMPT, DUELY_KEY and DUELY_IDEMPOTENCY_KEY in its environment.
 
 Examples:
   duely work mail -- ./send-mail.sh

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 on_each_store! {
     a_command_gets_the_payload_and_the_jobs_variables,
+    attempts_share_an_idempotency_key_and_the_log_says_which_was_the_last,
     a_failure_keeps_the_status_and_the_end_of_stderr,
     a_cancel_stops_all_that_the_command_started,
     a_timeout_stops_all_that_the_command_started,
@@ -36,6 +37,20 @@ fn a_command_gets_the_payload_and_the_jobs_variables(store: &Store) {
     store.wait_for_counts([0; 4]);
     assert_eq!(std::fs::read(store.path("payload")).unwrap(), b"\xff\0\n");
     assert_eq!(store.lines("variables"), ["q 1 键", "a\\0b", "$(c)"]);
+}
+
+fn attempts_share_an_idempotency_key_and_the_log_says_which_was_the_last(store: &Store) {
+    store.ok("queue set q --attempts 2 --backoff 10ms");
+    let _worker = store.work("", "echo $DUELY_IDEMPOTENCY_KEY >> keys; exit 1");
+    for dead in 1..=2 {
+        store.ok("send q x --id a");
+        store.wait_for_counts([0, 0, 0, dead]);
+    }
+    let keys = store.lines("keys");
+    assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+    let failures = store.lines("stderr").into_iter().filter(|line| line.contains("a job failed"));
+    let dead: Vec<_> = failures.map(|line| line.contains("and is dead")).collect();
+    assert_eq!(dead, [false, true, false, true]);
 }
 
 fn a_failure_keeps_the_status_and_the_end_of_stderr(store: &Store) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 crate::on_each_store!(
     a_long_poll_gets_a_job_once_it_is_due,
     each_outcome_takes_effect,
+    the_idempotency_key_outlasts_a_retry_but_not_the_reuse_of_an_id,
     a_spent_token_is_stale_and_a_cancelled_job_says_so,
     shutdown_answers_a_long_poll_instead_of_waiting_for_it,
 );
@@ -53,6 +54,17 @@ async fn each_outcome_takes_effect(api: Api) {
     }
     assert_eq!(settle(&api, &claim_one(&api).await, json!({"outcome": "done"})).await, "ok");
     api.get("/v1/queues/q/jobs/f").await.refused(404, "no job");
+}
+
+async fn the_idempotency_key_outlasts_a_retry_but_not_the_reuse_of_an_id(api: Api) {
+    let (done, mut keys) = (json!({"outcome": "done"}), Vec::new());
+    for how in [json!({"outcome": "retry", "in": "0s"}), done.clone(), done] {
+        api.post("/v1/queues/q/jobs?id=a", "").await;
+        let job = claim_one(&api).await;
+        settle(&api, &job, how).await;
+        keys.push(job["idempotency_key"].clone());
+    }
+    assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
 }
 
 async fn a_spent_token_is_stale_and_a_cancelled_job_says_so(api: Api) {

@@ -2,8 +2,9 @@
 
 use super::Queue;
 use crate::consumer::Consumer;
+use crate::id::Handle;
 use crate::store::{
-    Claim, Exchange, Exchanged, MAX_JOBS, NUMBER_LIMIT, POLL, Status, Token, Verdict, Watch,
+    Claim, Exchange, Exchanged, MAX_JOBS, NUMBER_LIMIT, POLL, Record, Status, Token, Verdict, Watch,
 };
 use crate::time::{self, sleep_until};
 use crate::worker::Ending;
@@ -19,6 +20,8 @@ pub struct Claimed {
     /// The job.
     #[serde(flatten)]
     pub job: JobInfo,
+    /// As [`Job::idempotency_key`](crate::Job::idempotency_key).
+    pub idempotency_key: String,
     /// What settles it, from any process.
     pub token: String,
     /// When the lease lapses unless it is renewed.
@@ -159,9 +162,11 @@ impl<T> Queue<T> {
                     unfit.push((token, ending.verdict(1, &config.policy)));
                     continue;
                 }
+                let idempotency_key = self.idempotency_key(&record);
                 let job =
                     self.info(record, Status::Running { worker: consumer.name().into() }, now);
-                claimed.push(Claimed { token: spell(token, job.attempt), job, lease_until });
+                let token = spell(token, job.attempt);
+                claimed.push(Claimed { job, idempotency_key, token, lease_until });
             }
         }
         (claimed, unfit)
@@ -214,6 +219,10 @@ impl<T> Queue<T> {
                 return Ok(turn.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
             }
         }
+    }
+
+    pub(crate) fn idempotency_key(&self, record: &Record) -> String {
+        self.spelling().id(&Handle::Generated { due: record.sent_at, serial: record.serial })
     }
 
     fn consumer(&self) -> Arc<Consumer> {

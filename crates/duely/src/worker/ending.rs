@@ -103,13 +103,22 @@ impl Ending {
         }
     }
 
+    /// Whether the job is dead, when `attempt` (from 1) ended like this.
+    pub(super) fn is_fatal(&self, attempt: u32, policy: &Policy) -> bool {
+        match self {
+            Self::Failed { .. } => attempt >= policy.attempts,
+            ending => matches!(ending, Self::GaveUp(_) | Self::Expired),
+        }
+    }
+
     /// What to tell the store, when `attempt` (from 1) ended like this.
     pub(crate) fn verdict(self, attempt: u32, policy: &Policy) -> Verdict {
+        let is_fatal = self.is_fatal(attempt, policy);
         let capped = |wait| millis(wait).min(LATEST);
         let noted = |reason: Option<String>| Failure::shorten(reason.unwrap_or_default());
         match self {
             Self::Done => Verdict::Done,
-            Self::Failed { after, error } if attempt < policy.attempts => Verdict::Retry {
+            Self::Failed { after, error } if !is_fatal => Verdict::Retry {
                 wait: capped(
                     after.unwrap_or_else(|| policy.backoff.wait(attempt, fastrand::f64())),
                 ),

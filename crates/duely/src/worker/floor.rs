@@ -116,7 +116,7 @@ impl Floor {
                 let outcome = self.call(&batch, &config.policy).await;
                 let took = Some(began.elapsed());
                 ended.extend(batch.drain(..).map(|job| {
-                    let ending = ending(&job, &outcome);
+                    let ending = ending(&job, &outcome, &config.policy);
                     let took = took.filter(|_| !matches!(ending, Ending::Unstarted));
                     Finished { job, ending, took }
                 }));
@@ -179,7 +179,7 @@ impl Floor {
     }
 }
 
-fn ending(job: &Held, outcome: &Result<Ending, Ending>) -> Ending {
+fn ending(job: &Held, outcome: &Result<Ending, Ending>, policy: &Policy) -> Ending {
     let ending = match (job.ending.get(), outcome) {
         (Some(own), _) => own,
         (None, Ok(_)) if job.is_stopped() => &Ending::Stopped,
@@ -194,7 +194,9 @@ fn ending(job: &Held, outcome: &Result<Ending, Ending>) -> Ending {
     };
     if let Some(error) = ending.error() {
         let (queue, id) = (job.claim.queue.name(), job.id());
-        tracing::warn!(queue, id, attempt = job.attempt(), error, "a job failed");
+        let attempt = job.attempt();
+        let fate = if ending.is_fatal(attempt, policy) { ", and is dead" } else { "" };
+        tracing::warn!(queue, id, attempt, error, "a job failed{fate}");
     }
     ending
 }

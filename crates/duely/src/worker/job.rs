@@ -3,7 +3,6 @@
 use super::ending::{BoxError, Ending};
 use super::state::{self, States};
 use crate::codec::{Headers, decode_headers};
-use crate::id::Handle;
 use crate::store::{Record, Status, Token};
 use crate::time::from_millis;
 use crate::{Duely, JobInfo, JobState, Priority, Queue, State};
@@ -105,9 +104,7 @@ impl<T> Job<T> {
     /// Text that is the same for each attempt of this job, and differs for every other job, even
     /// one that reuses its id. A receiver can drop repeats by it.
     pub fn idempotency_key(&self) -> String {
-        let record = &self.held.record;
-        let handle = Handle::Generated { due: record.sent_at, serial: record.serial };
-        self.held.claim.queue.spelling().id(&handle)
+        self.held.claim.queue.idempotency_key(&self.held.record)
     }
 
     /// The name of its queue.
