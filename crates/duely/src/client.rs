@@ -39,6 +39,18 @@ impl Duely {
         Self::open(url.as_ref(), None, None).await
     }
 
+    /// Refuses a URL that [`connect`](Self::connect) could not read, without opening the store.
+    ///
+    /// ```
+    /// assert!(duely::Duely::check_url("redis://10.0.0.5?replicas=1").is_ok());
+    /// assert!(duely::Duely::check_url("redis://10.0.0.5?replica=1").is_err());
+    /// ```
+    pub fn check_url(url: impl AsRef<str>) -> Result<()> {
+        let address = Address::parse(url.as_ref())?;
+        store::check(&address)
+            .map_err(|error| error.context(format!("bad store URL \"{address}\"")))
+    }
+
     pub(crate) async fn open(
         url: &str,
         clock: Option<Clock>,

@@ -47,6 +47,7 @@ impl Args {
             self.config.as_deref().or(Some(Path::new("duely.toml")).filter(|it| it.exists()));
         let mut config = path.map(Config::load).transpose().map_err(usage)?.unwrap_or_default();
         let store = global.store.clone().or(config.store.take());
+        store.iter().try_for_each(Duely::check_url)?;
         let address = address(self.listen.as_deref().or(config.listen.as_deref()))?;
         let auth = auth(std::mem::take(&mut config.tokens), address, store.is_some())?;
         if self.check {

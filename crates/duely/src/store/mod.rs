@@ -88,23 +88,42 @@ pub(crate) trait Store: Send + Sync {
 }
 
 pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<dyn Store>> {
-    let feature = match address.scheme.as_str() {
-        "sqlite" | "memory" => "sqlite",
-        "amqp" | "amqps" => "rabbitmq",
-        _ => "redis",
-    };
-    match feature {
+    match feature(address) {
         #[cfg(feature = "sqlite")]
         "sqlite" => Ok(Box::new(sqlite::Sqlite::open(address, clock).await?)),
         #[cfg(feature = "redis")]
         "redis" => Ok(Box::new(redis::Redis::open(address, clock).await?)),
         #[cfg(feature = "rabbitmq")]
         "rabbitmq" => Ok(Box::new(rabbitmq::RabbitMq::open(address, clock).await?)),
-        _ => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("this program was built without the `{feature}` feature of the duely crate"),
-        )),
+        feature => Err(built_without(feature)),
     }
+}
+
+/// Reads the address as `open` does, and goes no further.
+pub(crate) fn check(address: &Address) -> Result<()> {
+    match feature(address) {
+        #[cfg(feature = "sqlite")]
+        "sqlite" => sqlite::path(address).map(drop),
+        #[cfg(feature = "redis")]
+        "redis" => redis::check(address),
+        #[cfg(feature = "rabbitmq")]
+        "rabbitmq" => rabbitmq::check(address),
+        feature => Err(built_without(feature)),
+    }
+}
+
+fn feature(address: &Address) -> &'static str {
+    match address.scheme.as_str() {
+        "sqlite" | "memory" => "sqlite",
+        "amqp" | "amqps" => "rabbitmq",
+        _ => "redis",
+    }
+}
+
+fn built_without(feature: &str) -> Error {
+    let message =
+        format!("this program was built without the `{feature}` feature of the duely crate");
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 /// The version of the stored layout that this release writes.

@@ -38,7 +38,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) async fn open(
+    /// Connects at its first use.
+    pub(super) fn new(
         address: &Address,
         heartbeat: Option<&str>,
         ca_file: Option<&str>,
@@ -58,7 +59,7 @@ impl Link {
                 .map_err(|error| Error::invalid(error).context(format!("cannot read {path:?}"))),
             _ => Err(Error::invalid("a certificate is given, but only amqps:// uses TLS")),
         };
-        let link = Self {
+        Ok(Self {
             namespace: address.namespace.clone(),
             uri,
             tls: OwnedTLSConfig { identity: None, cert_chain: ca_file.map(read).transpose()? },
@@ -67,9 +68,12 @@ impl Link {
             idle: Mutex::default(),
             declared: Mutex::default(),
             declaring: Default::default(),
-        };
-        link.current(&link.consuming).await?;
-        Ok(link)
+        })
+    }
+
+    pub(super) async fn open(self) -> Result<Self> {
+        self.current(&self.consuming).await?;
+        Ok(self)
     }
 
     /// A connection of the caller's own.

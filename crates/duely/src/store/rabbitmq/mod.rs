@@ -66,6 +66,16 @@ fn serial() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
+/// The link, not yet open, and the broker's `consumer_timeout`.
+fn read(address: &Address) -> Result<(Link, Duration)> {
+    let [heartbeat, ca_file, timeout] = address.options(["heartbeat", "ca", "consumer_timeout"])?;
+    Ok((Link::new(address, heartbeat, ca_file)?, parse_duration(timeout.unwrap_or("30m"))?))
+}
+
+pub(super) fn check(address: &Address) -> Result<()> {
+    read(address).map(drop)
+}
+
 impl RabbitMq {
     pub(super) async fn open(address: &Address, clock: Option<Clock>) -> Result<Self> {
         if clock.is_some() {
@@ -73,10 +83,8 @@ impl RabbitMq {
                 "RabbitMQ keeps its own time, and cannot follow a test's clock; use memory://";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let [heartbeat, ca_file, consumer_timeout] =
-            address.options(["heartbeat", "ca", "consumer_timeout"])?;
-        let consumer_timeout = parse_duration(consumer_timeout.unwrap_or("30m"))?;
-        let link = Arc::new(Link::open(address, heartbeat, ca_file).await?);
+        let (link, consumer_timeout) = read(address)?;
+        let link = Arc::new(link.open().await?);
         let signals = Arc::<Signals>::default();
         Ok(Self {
             consumers: Consumers::new(link.clone(), signals.clone()),

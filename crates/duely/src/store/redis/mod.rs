@@ -32,6 +32,10 @@ pub(super) struct Redis {
     registered: Mutex<HashSet<String>>,
 }
 
+pub(super) fn check(address: &Address) -> Result<()> {
+    link::Target::parse(address).map(drop)
+}
+
 impl Redis {
     pub(super) async fn open(address: &Address, clock: Option<Clock>) -> Result<Self> {
         let link = Link::open(address).await?;

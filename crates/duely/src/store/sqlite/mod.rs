@@ -33,19 +33,24 @@ pub(super) struct Sqlite {
     prefix: String,
 }
 
+/// The file that the address names, or `None` for memory.
+pub(super) fn path(address: &Address) -> Result<Option<PathBuf>> {
+    address.options([])?;
+    Ok(match (address.scheme.as_str(), address.location.as_str()) {
+        ("memory", "") => None,
+        ("memory", _) => {
+            return Err(Error::invalid("memory:// takes no name; use ?namespace="));
+        }
+        (_, "" | ":memory:") => {
+            return Err(Error::invalid("it needs a file, as in sqlite://duely.db"));
+        }
+        (_, path) => Some(PathBuf::from(path)),
+    })
+}
+
 impl Sqlite {
     pub(super) async fn open(address: &Address, clock: Option<Clock>) -> Result<Self> {
-        address.options([])?;
-        let path = match (address.scheme.as_str(), address.location.as_str()) {
-            ("memory", "") => None,
-            ("memory", _) => {
-                return Err(Error::invalid("memory:// takes no name; use ?namespace="));
-            }
-            (_, "" | ":memory:") => {
-                return Err(Error::invalid("it needs a file, as in sqlite://duely.db"));
-            }
-            (_, path) => Some(PathBuf::from(path)),
-        };
+        let path = path(address)?;
         let opening = tokio::task::spawn_blocking(move || {
             Ok::<_, Error>((file::open(path.as_deref())?, Waker::new(path.as_deref())?))
         });

@@ -33,7 +33,7 @@ pub(crate) struct Host {
 }
 
 impl Target {
-    pub(super) fn parse(address: &Address) -> Result<Self> {
+    pub(crate) fn parse(address: &Address) -> Result<Self> {
         let [replicas, ca, cert, key, sentinel_user, sentinel_password] = address.options([
             "replicas",
             "ca",
