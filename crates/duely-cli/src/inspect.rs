@@ -18,7 +18,8 @@ struct OneJob {
 
 impl OneJob {
     fn missing(&self) -> String {
-        format!("queue `{}` has no job {:?}", self.queue, self.id)
+        let Self { queue, id } = self;
+        format!("queue `{queue}` has no job {id:?}; one that is done stays only for `keep_done`")
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod change;
 mod completions;
+mod config_file;
 mod demo;
 mod doctor;
 mod exit;

@@ -1,19 +1,29 @@
 //! Arguments that several commands share.
 
+use crate::config_file::File;
 use crate::exit::usage;
 use anyhow::Result;
 use clap::Args;
 use duely::{Bytes, Duely, Filter, JobState, Queue, When};
 use duely_syntax::{check_name, parse_duration, parse_time, parse_zone};
 use jiff::tz::TimeZone;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+pub(crate) const DEFAULT_STORE: &str = "sqlite://duely.db";
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options", about = None, long_about = None)]
 pub(crate) struct Global {
-    /// Where the jobs are: sqlite://, redis:// or amqp:// [default: sqlite://duely.db]
+    /// Where the jobs are: sqlite://, redis:// or amqp:// [default: the config file's
+    /// `store`, or sqlite://duely.db]
     #[arg(long, global = true, env = "DUELY_STORE", hide_env_values = true, value_name = "URL")]
     pub store: Option<String>,
+    /// The config file; only `serve` reads more than its `store` [default: duely.toml, if there
+    /// is one]
+    #[arg(long, global = true, env = "DUELY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Print JSON, one object a line
     #[arg(long, global = true)]
     pub json: bool,
@@ -24,17 +34,31 @@ pub(crate) struct Global {
 }
 
 impl Global {
-    pub(crate) async fn connect(&self) -> duely::Result<Duely> {
-        Duely::connect(self.store.as_deref().unwrap_or("sqlite://duely.db")).await
+    pub(crate) fn config_file(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new("duely.toml")).filter(|it| it.exists()))
     }
 
-    pub(crate) async fn queue(&self, name: &str) -> duely::Result<Queue<Bytes>> {
+    /// Opens the store that `duely serve` would.
+    pub(crate) async fn connect(&self) -> Result<Duely> {
+        let store = match (&self.store, self.config_file()) {
+            (None, Some(path)) => store_in(path).map_err(usage)?,
+            (store, _) => store.clone(),
+        };
+        Ok(Duely::connect(store.as_deref().unwrap_or(DEFAULT_STORE)).await?)
+    }
+
+    pub(crate) async fn queue(&self, name: &str) -> Result<Queue<Bytes>> {
         Ok(self.connect().await?.queue(name))
     }
 
     pub(crate) fn zone(&self) -> TimeZone {
         self.tz.as_deref().and_then(|name| parse_zone(name).ok()).unwrap_or_else(TimeZone::system)
     }
+}
+
+fn store_in(path: &Path) -> Result<Option<String>> {
+    let mut keys: HashMap<String, String> = File::read(path)?.parse(|key| key == "store")?;
+    Ok(keys.remove("store"))
 }
 
 /// The queue that was named, or else every queue.

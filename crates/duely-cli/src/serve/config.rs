@@ -1,6 +1,6 @@
 //! What `duely.toml` says, checked.
 
-use super::file::File;
+use crate::config_file::File;
 use anyhow::Result;
 use duely::{Listener, Settings};
 use duely_deliver::{Delivery, Relay, check_distinct};
@@ -37,7 +37,8 @@ struct Written {
 impl Config {
     pub(super) fn load(path: &Path) -> Result<Self> {
         let file = File::read(path)?;
-        let Written { store, listen, max_connections, tokens, queues, relay } = file.parse()?;
+        let Written { store, listen, max_connections, tokens, queues, relay } =
+            file.parse(|_| true)?;
         let mut config = Self { store, listen, max_connections, ..Self::default() };
         for table in tokens {
             config.tokens.push(table.get_ref().token().map_err(|e| file.blame(table.span(), e))?);

@@ -1,11 +1,10 @@
 //! `duely serve`: the HTTP API, with the deliveries and relays of a config file.
 
 mod config;
-mod file;
 mod gate;
 
 use crate::exit::usage;
-use crate::options::Global;
+use crate::options::{DEFAULT_STORE, Global};
 use crate::output;
 use crate::stop::Stop;
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use futures_util::{FutureExt, TryFutureExt};
 use serde_json::json;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -33,9 +32,6 @@ pub(crate) struct Args {
     /// Where to listen; port 0 picks a free one [default: 127.0.0.1:8090]
     #[arg(long, env = "DUELY_LISTEN", value_name = "ADDRESS")]
     listen: Option<String>,
-    /// The config file [default: duely.toml, if there is one]
-    #[arg(long, env = "DUELY_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
     /// Check the configuration and exit, without opening the store
     #[arg(long)]
     check: bool,
@@ -43,8 +39,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
-        let path =
-            self.config.as_deref().or(Some(Path::new("duely.toml")).filter(|it| it.exists()));
+        let path = global.config_file();
         let mut config = path.map(Config::load).transpose().map_err(usage)?.unwrap_or_default();
         let store = global.store.clone().or(config.store.take());
         store.iter().try_for_each(Duely::check_url)?;
@@ -106,7 +101,7 @@ async fn pass_on(signals: Stop, stop: CancellationToken) {
 }
 
 async fn open(store: Option<String>, config: &Config) -> Result<Duely> {
-    let duely = Global { store, json: false, tz: None }.connect().await?;
+    let duely = Duely::connect(store.as_deref().unwrap_or(DEFAULT_STORE)).await?;
     for (name, settings) in &config.settings {
         let declared = duely.queue::<()>(name).declare(settings.clone()).await;
         declared.with_context(|| format!("cannot declare queue `{name}`"))?;

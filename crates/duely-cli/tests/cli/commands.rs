@@ -181,3 +181,19 @@ fn completions_know_the_commands() {
         assert!(Store::sqlite().ok(&format!("completions {shell}")).contains("reschedule"));
     }
 }
+
+#[test]
+fn a_command_uses_the_store_of_the_config_file_and_needs_no_other_variable_of_it() {
+    let store = Store::sqlite();
+    let write = |file, text| std::fs::write(store.path(file), text).unwrap();
+    write("duely.toml", "store = 'sqlite://${TZ}.db'\n[[tokens]]\ntoken = '${UNSET}'");
+    store.ok("send q x --id a");
+    assert_eq!(store.column("list q --store sqlite://UTC.db", "id"), ["a"]);
+    assert!(!store.path("duely.db").exists());
+
+    write("other.toml", "store = 'redis://:${UNSET}@host'");
+    store.run("list q --config other.toml").fails(2, &["other.toml, line 1", "UNSET is not set"]);
+    write("duely.toml", "[queues.q]");
+    store.run("why q a").fails(1, &["has no job \"a\"", "keep_done"]);
+    assert!(store.path("duely.db").exists());
+}

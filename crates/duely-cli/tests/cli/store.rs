@@ -40,6 +40,7 @@ impl Store {
         command.args(line.split_terminator(if line.contains('|') { '|' } else { ' ' }));
         command.current_dir(&self.folder).stdin(Stdio::null());
         command.env("TZ", "UTC").env_remove("DUELY_STORE").env_remove("DUELY_LOG");
+        command.env_remove("DUELY_CONFIG");
         command.envs(self.redis.iter().map(|redis| ("DUELY_STORE", redis.url())));
         command
     }

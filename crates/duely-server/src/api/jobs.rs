@@ -60,8 +60,9 @@ impl Which {
     }
 }
 
-fn missing(queue: &Queue<Bytes>, what: &str, id: &str) -> Problem {
-    Problem::not_found(format!("queue `{}` has no {what} {id:?}", queue.name()))
+fn missing(queue: &Queue<Bytes>, id: &str) -> Problem {
+    let hint = "one that is done stays only for `keep_done`";
+    Problem::not_found(format!("queue `{}` has no job {id:?}; {hint}", queue.name()))
 }
 
 /// Get a job
@@ -73,7 +74,7 @@ fn missing(queue: &Queue<Bytes>, what: &str, id: &str) -> Problem {
 )]
 pub(super) async fn get_job(On(queue, which): On<READ, Which>, path: Segments) -> Answer<JobInfo> {
     let id = which.id(&path)?;
-    queue.get(&id).await?.map(Json).ok_or_else(|| missing(&queue, "job", &id))
+    queue.get(&id).await?.map(Json).ok_or_else(|| missing(&queue, &id))
 }
 
 /// Say why a job has not run, or what became of it
@@ -83,7 +84,7 @@ pub(super) async fn get_job(On(queue, which): On<READ, Which>, path: Segments) -
 )]
 pub(super) async fn why(On(queue, which): On<READ, Which>, path: Segments) -> Answer<Why> {
     let id = which.id(&path)?;
-    queue.why(&id).await?.map(Json).ok_or_else(|| missing(&queue, "job", &id))
+    queue.why(&id).await?.map(Json).ok_or_else(|| missing(&queue, &id))
 }
 
 /// A new due time.
@@ -169,7 +170,10 @@ pub(super) async fn cancel_job(
     let outcome = match queue.cancel(&id).await? {
         Cancel::Cancelled => "cancelled",
         Cancel::WasRunning => "was_running",
-        Cancel::NotFound => return Err(missing(&queue, "unfinished job", &id)),
+        Cancel::NotFound => {
+            let detail = format!("queue `{}` has no unfinished job {id:?}", queue.name());
+            return Err(Problem::not_found(detail));
+        }
     };
     Ok(Json(Changed { id, outcome }))
 }

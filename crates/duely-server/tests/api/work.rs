@@ -53,7 +53,7 @@ async fn each_outcome_takes_effect(api: Api) {
         assert_eq!(found, json!([state, attempt, error]), "{id}");
     }
     assert_eq!(settle(&api, &claim_one(&api).await, json!({"outcome": "done"})).await, "ok");
-    api.get("/v1/queues/q/jobs/f").await.refused(404, "no job");
+    api.get("/v1/queues/q/jobs/f").await.refused(404, "only for `keep_done`");
 }
 
 async fn the_idempotency_key_outlasts_a_retry_but_not_the_reuse_of_an_id(api: Api) {

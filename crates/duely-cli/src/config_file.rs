@@ -13,13 +13,13 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 const LARGEST: u64 = 4 << 20;
 
-pub(super) struct File<'a> {
+pub(crate) struct File<'a> {
     path: &'a Path,
     text: String,
 }
 
 impl<'a> File<'a> {
-    pub(super) fn read(path: &'a Path) -> Result<Self> {
+    pub(crate) fn read(path: &'a Path) -> Result<Self> {
         let refuse = |cause: &dyn Display| anyhow!("cannot read {}: {cause}", path.display());
         let file = std::fs::File::open(path).map_err(|error| refuse(&error))?;
         let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
@@ -32,12 +32,16 @@ impl<'a> File<'a> {
         Ok(Self { path, text: text.ok_or_else(|| refuse(&"it is not UTF-8; save it as UTF-8"))? })
     }
 
+    /// Reads the keys that are `wanted`, so that the variables of the others need not be set.
+    ///
     /// Variables are filled in after parsing, so that a value cannot change the file's structure.
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self, wanted: fn(&str) -> bool) -> Result<T> {
         let misread = |error: toml::de::Error| {
             self.blame(error.span().unwrap_or_default(), without_value(error.message()))
         };
         let mut table = DeTable::parse(&self.text).map_err(misread)?;
+        let entries = std::mem::take(table.get_mut()).into_iter();
+        table.get_mut().extend(entries.filter(|(key, _)| wanted(key.get_ref())));
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.expand_all(value))?;
         T::deserialize(Deserializer::from(table)).map_err(misread)
     }
@@ -53,7 +57,7 @@ impl<'a> File<'a> {
         Ok(())
     }
 
-    pub(super) fn blame(&self, span: Range<usize>, cause: impl Display) -> Error {
+    pub(crate) fn blame(&self, span: Range<usize>, cause: impl Display) -> Error {
         let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         anyhow!("{}, line {line}: {cause}", self.path.display())
     }
