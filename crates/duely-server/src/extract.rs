@@ -86,7 +86,9 @@ fn options<O: DeserializeOwned>(parts: &Parts) -> Result<O, Problem> {
 }
 
 fn misread<E: std::fmt::Display>(part: &str, error: &serde_path_to_error::Error<E>) -> Problem {
-    let message = error.inner().to_string();
+    // Serde's words are not JSON's.
+    let message =
+        error.inner().to_string().replace("map, expected a sequence", "object, expected an array");
     Problem::invalid(match error.path().iter().len() == 0 || message.starts_with("unknown field") {
         true => format!("in the {part}: {}", with_name_meant(&message)),
         false => format!("in `{}` of the {part}: {}", error.path(), with_name_meant(&message)),

@@ -26,6 +26,7 @@ async fn a_mistake_is_refused_with_its_cause_and_stores_nothing() {
         ("claim", r#"{"max": 5}"#, "in the query"),
         ("settle?x=1", "[]", "unknown field `x`"),
         ("settle", "[", "EOF"),
+        ("settle", r#"{"token": "1-0-1", "outcome": "done"}"#, "expected an array"),
         ("settle", "[] []", "trailing characters"),
         ("settle", r#"[{"tokn": "1-0-1"}]"#, "did you mean `token`?"),
         ("settle", r#"[{"token": "1-0-1", "outcome": "doen"}]"#, "did you mean `done`?"),
@@ -84,4 +85,18 @@ async fn a_client_that_stalls_is_cut_off_and_makes_room_for_the_next() {
     assert_eq!(read_to_end(in_head).await, "");
     assert!(read_to_end(in_body).await.starts_with("HTTP/1.1 408"));
     assert_eq!(next.read_u8().await.unwrap(), b'H');
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_cut_off_and_makes_room_for_the_next() {
+    let one = |duely| Server::new(duely, Auth::loopback()).max_connections(1.try_into().unwrap());
+    let api = Api::start("memory://?max_payload=32000000", one).await;
+    // Far more than the sockets' buffers take.
+    api.queue("q").send(vec![b'x'; 32_000_000]).await.unwrap();
+    let deaf = api.write("GET /v1/queues/q/export HTTP/1.1\r\nHost: localhost\r\n\r\n").await;
+    deaf.peek(&mut [0]).await.unwrap();
+
+    let next = tokio::time::timeout(Duration::from_secs(300), api.get("/healthz"));
+    next.await.expect("the only connection is still taken").is(200);
+    assert!(read_to_end(deaf).await.len() < 32_000_000);
 }
