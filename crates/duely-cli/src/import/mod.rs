@@ -44,6 +44,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
+        let is_copy = self.from_redis.is_some();
         let input = match self.from_redis.zip(self.redis_key) {
             Some((url, key)) => stream(hand_made::open(&url, key, self.reverse)?),
             None => stream(open(&self.file.unwrap_or_default())?),
@@ -59,7 +60,14 @@ impl Args {
         let Imported { created, kept, replaced, .. } = imported;
         let total = text::jobs(imported.total());
         let summary = format!("{total}: {created} created, {kept} kept, {replaced} replaced");
-        output::answer(global, imported, summary)
+        output::answer(global, imported, summary)?;
+        if is_copy {
+            output::note(
+                "the Redis key is unchanged: delete it now, as another import would send the jobs \
+                 that have finished again",
+            );
+        }
+        Ok(())
     }
 }
 

@@ -71,7 +71,8 @@ fn a_list_is_copied_once_in_order(store: &Store) {
     let items: Vec<_> = (0..1200).map(|n| (n % 700).to_string()).collect();
     cmd("RPUSH").arg("right").arg(&items).exec(&mut old.connection()).unwrap();
     cmd("LPUSH").arg("left").arg(&items).exec(&mut old.connection()).unwrap();
-    store.ok(&copy(&old, "right"));
+    let first = store.run(&copy(&old, "right"));
+    assert!(first.code == Some(0) && first.stderr.contains("have finished again"), "{first:?}");
     store.ok(&(copy(&old, "left") + " --reverse"));
     assert_eq!(store.column("list q", "payload"), [&items[..], &items].concat());
 
