@@ -96,7 +96,7 @@ impl Reschedule {
         match self.jobs.open(global, &[Scheduled, Ready]).await? {
             (queue, Chosen::One(id)) => {
                 let due = queue.reschedule(&id, when).await?;
-                let json = json!({ "id": id, "due": text::rfc3339(due) });
+                let json = json!({ "id": id, "due": duely_syntax::format_time(due) });
                 output::answer(global, json, format!("due {}", text::moment(due, &global.zone())))
             }
             (queue, Chosen::All(filter)) => {

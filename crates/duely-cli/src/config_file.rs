@@ -1,7 +1,7 @@
 //! Reading a TOML file whose errors name a line and never quote a value, which may be a secret.
 
 use anyhow::{Error, Result, anyhow};
-use duely_server::with_name_meant;
+use duely_syntax::with_name_meant;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use std::fmt::Display;

@@ -50,17 +50,8 @@ pub(crate) fn relative(time: SystemTime, now: SystemTime) -> String {
 
 /// `2027-01-02 15:04:05.000 +08:00 (in 1h30m)`.
 pub(crate) fn moment(time: SystemTime, zone: &TimeZone) -> String {
-    let local = timestamp(time).to_zoned_datetime(zone.clone());
+    let local = Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_zoned_datetime(zone.clone());
     format!("{} ({})", local.strftime("%F %T%.3f %:z"), relative(time, SystemTime::now()))
-}
-
-/// A time as JSON has it.
-pub(crate) fn rfc3339(time: SystemTime) -> String {
-    format!("{:.3}", timestamp(time))
-}
-
-fn timestamp(time: SystemTime) -> Timestamp {
-    time.try_into().unwrap_or(Timestamp::MAX)
 }
 
 /// A payload as text, with `\xff` for each byte that is not.

@@ -41,6 +41,14 @@ impl Delivery {
     /// Checks the key and the own URL of a job that is about to be sent.
     ///
     /// The listener checks again, so a job that skips this is dead with the same reason.
+    ///
+    /// ```
+    /// # use duely_deliver::{Delivery, Kind};
+    /// let robots = Delivery::new(Kind::Slack).to("ops", "https://hooks.slack.com/services/T/B/x");
+    /// assert_eq!(robots.route(None, None)?.key.as_deref(), Some("ops"));
+    /// assert!(robots.route(Some("sales"), None).is_err());
+    /// # Ok::<_, duely_deliver::Error>(())
+    /// ```
     pub fn route(&self, key: Option<&str>, url: Option<&str>) -> Result<Route> {
         let key = self.target(key, url)?.lane;
         let headers = url.map(|url| (URL_HEADER.into(), url.into())).into_iter().collect();
@@ -167,6 +175,12 @@ impl Delivery {
 }
 
 /// Refuses a robot that is configured twice among these queues, as each would spend its limit.
+///
+/// ```
+/// # use duely_deliver::{Delivery, Kind, check_distinct};
+/// let ops = Delivery::new(Kind::Slack).url("https://hooks.slack.com/services/T/B/x");
+/// assert!(check_distinct(&[("alerts", &ops), ("reports", &ops)]).is_err());
+/// ```
 pub fn check_distinct(deliveries: &[(&str, &Delivery)]) -> Result<()> {
     let mut seen = HashMap::new();
     for (queue, delivery) in deliveries {

@@ -9,6 +9,16 @@ use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
 
 /// Who a [`Server`](crate::Server) lets in. A browser's cross-site request is always refused.
+///
+/// ```no_run
+/// use duely_server::{Auth, Role, Token};
+///
+/// let auth = match std::env::var("OPS_TOKEN") {
+///     Ok(secret) => Auth::tokens([Token::new(&secret, [Role::Admin])?])?,
+///     Err(_) => Auth::loopback(),
+/// };
+/// # Ok::<_, duely_server::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Auth(Mode);
 
@@ -93,6 +103,14 @@ impl Role {
 }
 
 /// A secret, and what its bearer may do.
+///
+/// ```
+/// use duely_server::{Role, Token};
+///
+/// # let secret = "4f9c2d7e8b1a6035";
+/// let mailer = Token::new(secret, [Role::Work, Role::Read])?.name("mailer").queues(["mail.*"])?;
+/// # Ok::<_, duely_server::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Token {

@@ -1,13 +1,14 @@
 //! Reading a request. Each refusal is a [`Problem`], and the caller is checked before the rest.
 
+use crate::App;
 use crate::auth::{Caller, Role};
 use crate::problem::Problem;
-use crate::{App, with_name_meant};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use duely::Queue;
+use duely_syntax::with_name_meant;
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -6,6 +6,23 @@ use std::collections::BTreeMap;
 
 /// Checks each job that is sent to a queue, by any route, so that one that could never be
 /// delivered is refused while its sender is still there.
+///
+/// ```
+/// use duely_server::{Addressing, Auth, Gate, Server};
+///
+/// struct NeedsKey;
+///
+/// impl Gate for NeedsKey {
+///     fn admit(&self, job: &mut Addressing) -> Result<(), String> {
+///         if job.key.is_some() { Ok(()) } else { Err("give the customer as the key".into()) }
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// let server = Server::new(duely, Auth::loopback()).gate("invoices", NeedsKey);
+/// # Ok(()) }
+/// ```
 pub trait Gate: Send + Sync + 'static {
     /// Refuses the job with a reason for its sender, or changes how it is stored.
     fn admit(&self, job: &mut Addressing) -> Result<(), String>;

@@ -23,7 +23,6 @@ mod openapi;
 mod problem;
 mod prometheus;
 mod shapes;
-mod spelling;
 mod ticker;
 mod values;
 
@@ -31,8 +30,6 @@ pub use auth::{Auth, Role, Token};
 pub use gate::{Addressing, Gate};
 pub use problem::Error;
 pub use prometheus::Metrics;
-#[doc(hidden)]
-pub use spelling::with_name_meant;
 
 use axum::Router;
 use axum::http::{Method, StatusCode};
@@ -44,6 +41,16 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 /// The API of one namespace. Clones share their shutdown.
+///
+/// ```no_run
+/// use duely_server::{Auth, Server};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let duely = duely::Duely::connect("sqlite://duely.db").await?;
+/// let listener = tokio::net::TcpListener::bind("127.0.0.1:8090").await?;
+/// Server::new(duely, Auth::loopback()).serve(listener, tokio::signal::ctrl_c()).await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Server {

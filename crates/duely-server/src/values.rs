@@ -5,7 +5,7 @@ use duely::When;
 use jiff::tz::TimeZone;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use utoipa::ToSchema;
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -71,11 +71,6 @@ pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone, Problem> {
     // As in a time, a space was a `+`.
     let named = name.map(|name| duely_syntax::parse_zone(&name.trim_end().replace(' ', "+")));
     Ok(named.transpose()?.unwrap_or_else(TimeZone::system))
-}
-
-/// RFC 3339 with milliseconds, as the library writes times.
-pub(crate) fn rfc3339(time: SystemTime) -> String {
-    format!("{:.3}", jiff::Timestamp::try_from(time).unwrap_or(jiff::Timestamp::MAX))
 }
 
 /// Reads a string, or any other JSON value as its exact text.

@@ -10,6 +10,7 @@ mod error;
 pub mod limits;
 mod name;
 mod rate;
+mod spelling;
 mod time;
 
 pub use backoff::Backoff;
@@ -18,4 +19,5 @@ pub use duration::{format_duration, parse_duration};
 pub use error::Error;
 pub use name::check_name;
 pub use rate::Rate;
-pub use time::{parse_time, parse_zone};
+pub use spelling::with_name_meant;
+pub use time::{format_time, parse_time, parse_zone};

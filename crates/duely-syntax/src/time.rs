@@ -2,6 +2,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, TimeZone};
+use std::time::SystemTime;
 
 use crate::Error;
 
@@ -21,6 +22,11 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, Error> {
         let example = "`2027-01-02T15:04:05Z`, `2027-01-02 15:04:05` or `1798902245`";
         Error::new("time", text, cause, example)
     })
+}
+
+/// Writes a time as JSON has it: RFC 3339, with milliseconds.
+pub fn format_time(time: SystemTime) -> String {
+    format!("{:.3}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
 }
 
 /// Only the sizes that mean one thing are read: a wrong guess would run a job decades early.

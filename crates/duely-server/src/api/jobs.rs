@@ -147,7 +147,7 @@ pub(super) async fn reschedule_job(
 ) -> Answer<Moved> {
     let id = Which { id }.id(&path)?;
     let due = queue.reschedule(&id, time.or_in_query(after, at, tz)?).await?;
-    Ok(Json(Moved { id, due: values::rfc3339(due) }))
+    Ok(Json(Moved { id, due: duely_syntax::format_time(due) }))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -3,7 +3,7 @@
 use super::Answer;
 use super::queues::{Summary, ask_each, summary};
 use crate::extract::{As, READ};
-use crate::{App, shapes, values};
+use crate::{App, shapes};
 use axum::Json;
 use axum::extract::State;
 use duely::{Bytes, Counts, ErrorKind, Filter, JobState, Minute, Queue, Why, WorkerInfo};
@@ -90,7 +90,7 @@ async fn activity(queue: Queue<Bytes>) -> duely::Result<Activity> {
     let minutes = sum_by_minute(&workers);
     let workers = workers.into_iter().map(|worker| Effort {
         concurrency: worker.concurrency,
-        seen: values::rfc3339(worker.seen),
+        seen: duely_syntax::format_time(worker.seen),
         stopped: worker.stopped,
         listening: worker.is_listening(now),
         done: worker.minutes.iter().map(|it| it.done).sum(),

@@ -48,7 +48,7 @@ fn whole<S: serde::Serializer>(jobs: &[Claimed], to: S) -> Result<S::Ok, S::Erro
         job: claimed.job.with_secrets(),
         idempotency_key: &claimed.idempotency_key,
         token: &claimed.token,
-        lease_until: values::rfc3339(claimed.lease_until),
+        lease_until: duely_syntax::format_time(claimed.lease_until),
     }))
 }
 
