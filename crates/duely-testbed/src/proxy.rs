@@ -1,9 +1,9 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::free_port;
 
@@ -122,17 +122,27 @@ impl Link {
         Arc::downgrade(&link)
     }
 
-    fn pump(&self, from: &End, to: &End, delay: impl Fn() -> Duration) {
-        let mut buffer = vec![0; 64 * 1024];
-        while let Ok(size @ 1..) = (&from.stream).read(&mut buffer) {
-            thread::sleep(delay());
-            if !from.muted.load(SeqCst) && (&to.stream).write_all(&buffer[..size]).is_err() {
-                break;
+    fn pump(&self, from: &End, to: &End, delay: impl Fn() -> Duration + Send) {
+        // Reading goes on while bytes are held back, or a delay would also narrow the link.
+        let (hold, held) = mpsc::sync_channel(256);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut buffer = vec![0; 64 * 1024];
+                while let Ok(size @ 1..) = (&from.stream).read(&mut buffer)
+                    && hold.send((Instant::now() + delay(), buffer[..size].to_vec())).is_ok()
+                {
+                }
+            });
+            for (until, bytes) in held {
+                thread::sleep(until.saturating_duration_since(Instant::now()));
+                if !from.muted.load(SeqCst) && (&to.stream).write_all(&bytes).is_err() {
+                    break;
+                }
             }
-        }
-        if !from.muted.load(SeqCst) {
-            self.close();
-        }
+            if !from.muted.load(SeqCst) {
+                self.close();
+            }
+        });
     }
 
     fn close(&self) {
