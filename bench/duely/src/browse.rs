@@ -91,7 +91,7 @@ async fn paced(duely: &Duely) -> Result<Figures> {
         let _ = report.send(job.due().elapsed());
         async {}
     });
-    crate::listen(duely, listener.concurrency(100)).await?;
+    crate::listen(duely, [listener.concurrency(100)]).await?;
     let first = SystemTime::now() + Duration::from_secs(2);
     let job = |i| NewJob::new("x").at(first + Duration::from_millis(1) * i);
     duely.queue::<String>("paced").send_all((0..PACED_JOBS).map(job)).await?;

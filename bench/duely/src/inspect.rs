@@ -1,24 +1,37 @@
 //! Listing, finding and changing jobs that all have one due time.
 
-use crate::jobs::Jobs;
+use crate::library::Library;
 use anyhow::{Result, ensure};
-use duely::{Cancel, Filter, JobState, Queue};
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use workload::{Driver, Figures, Message, Setup, figures, load, now};
 
-const PAGE: usize = 100;
 /// How many jobs each operation is timed on.
 const SAMPLE: usize = 200;
 
-pub async fn measure(setup: &'static Setup) -> Result<Figures> {
+/// An interface's way to look at jobs and change them. A job that is not found is an error.
+pub trait Desk {
+    const PAGE: usize = 100;
+
+    async fn list(&mut self) -> Result<Vec<String>>;
+    async fn get(&mut self, id: &str) -> Result<()>;
+    async fn reschedule(&mut self, id: &str) -> Result<()>;
+    async fn cancel(&mut self, id: &str) -> Result<()>;
+}
+
+/// What a listing is read for.
+#[derive(serde::Deserialize)]
+pub struct Listed {
+    pub id: String,
+}
+
+pub async fn measure(setup: &'static Setup, mut desk: impl Desk) -> Result<Figures> {
     let plan = &setup.plan;
-    let mut jobs = Jobs::<Message>::connect(setup).await?;
-    load(&mut jobs, plan, now() as u64 + 3_600_000).await?;
-    let queue = &jobs.queue;
+    let mut library = Library::<Message>::connect(setup).await?;
+    load(&mut library, plan, now() as u64 + 3_600_000).await?;
 
     let start = Instant::now();
-    let mut ids = list(queue).await?;
+    let mut ids = desk.list().await?;
     let rate = ids.len() as f64 / start.elapsed().as_secs_f64();
     let (listed, distinct) = (ids.len(), ids.iter().collect::<HashSet<_>>().len());
     ensure!(
@@ -27,45 +40,21 @@ pub async fn measure(setup: &'static Setup) -> Result<Figures> {
     );
 
     fastrand::shuffle(&mut ids);
-    let get = median_micros(&ids[..SAMPLE], async |id| {
-        ensure!(queue.get(id).await?.is_some(), "{id} was not found");
-        Ok(())
-    });
-    let reschedule = median_micros(&ids[SAMPLE..][..SAMPLE], async |id| {
-        queue.reschedule(id, Duration::from_secs(7200)).await?;
-        Ok(())
-    });
-    let cancel = median_micros(&ids[2 * SAMPLE..][..SAMPLE], async |id| {
-        ensure!(queue.cancel(id).await? == Cancel::Cancelled, "{id} was not cancelled");
-        Ok(())
-    });
+    let sample = |index: usize| &ids[index * SAMPLE..][..SAMPLE];
     let found = figures([
         ("rate", rate),
-        ("get_micros", get.await?),
-        ("reschedule_micros", reschedule.await?),
-        ("cancel_micros", cancel.await?),
+        ("get_micros", median_micros(sample(0), async |id| desk.get(id).await).await?),
+        ("move_micros", median_micros(sample(1), async |id| desk.reschedule(id).await).await?),
+        ("cancel_micros", median_micros(sample(2), async |id| desk.cancel(id).await).await?),
     ]);
-    let left = jobs.stored().await?;
+    let left = library.stored().await?;
     ensure!(left == plan.jobs - SAMPLE as u64, "{left} jobs are left after {SAMPLE} cancels");
     Ok(found)
 }
 
-async fn list(queue: &Queue<Message>) -> Result<Vec<String>> {
-    let scheduled = Filter::all().state(JobState::Scheduled);
-    let (mut ids, mut cursor) = (Vec::new(), None);
-    loop {
-        let page = queue.list(&scheduled, cursor.as_deref(), PAGE).await?;
-        ids.extend(page.jobs.into_iter().map(|job| job.id));
-        cursor = page.next;
-        if cursor.is_none() {
-            return Ok(ids);
-        }
-    }
-}
-
 pub async fn median_micros<T>(
     inputs: &[T],
-    operation: impl AsyncFn(&T) -> Result<()>,
+    mut operation: impl AsyncFnMut(&T) -> Result<()>,
 ) -> Result<f64> {
     let mut times = Vec::new();
     for input in inputs {

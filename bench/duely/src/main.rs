@@ -1,31 +1,61 @@
-//! Duely, on its default settings and tokio's default runtime.
+//! Duely on its default settings, through each interface: the library, HTTP and the command line.
 
 mod browse;
+mod cli;
+mod crew;
 mod inspect;
-mod jobs;
+mod job;
+mod library;
+mod served;
 mod ticks;
+mod wire;
 
 use anyhow::Result;
 use duely::{Duely, Listener};
-use jobs::{Jobs, Tiny};
+use job::{Body, Tiny};
+use library::Library;
+use served::Served;
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
-use workload::{Figures, Message, Setup, Task, drive, serve};
+use workload::{Driver, Figures, Message, Setup, Task, drive, serve};
 
-async fn measure(setup: &'static Setup) -> Result<Figures> {
-    match setup.plan.task {
-        Task::Inspect => inspect::measure(setup).await,
-        Task::Browse => browse::measure(setup).await,
-        Task::Tick => ticks::measure(setup).await,
-        _ if setup.plan.payload == Tiny::SIZE => drive::<Jobs<Tiny>>(setup).await,
-        _ => drive::<Jobs<Message>>(setup).await,
+enum Interface {
+    Library,
+    Http,
+    Cli,
+}
+
+fn interface(setup: &Setup) -> Interface {
+    match setup.system.split_once('/') {
+        None => Interface::Library,
+        Some((_, "cli")) => Interface::Cli,
+        Some(_) => Interface::Http,
     }
 }
 
-/// Runs a listener in the background, and returns once its worker has started.
-async fn listen(duely: &Duely, listener: Listener) -> Result<()> {
+async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
+    match (interface(setup), setup.plan.task) {
+        _ if crew::is_member() => crew::work(setup).await,
+        (_, Task::Browse) => browse::measure(setup).await,
+        (_, Task::Tick) => ticks::measure(setup).await,
+        (Interface::Library, Task::Inspect) => {
+            inspect::measure(setup, Library::<T>::connect(setup).await?).await
+        }
+        (Interface::Http, Task::Inspect) => {
+            inspect::measure(setup, served::dial(setup).await?).await
+        }
+        (Interface::Cli, Task::Inspect) => inspect::measure(setup, cli::Shell(setup)).await,
+        (Interface::Library, _) => drive::<Library<T>>(setup).await,
+        (Interface::Http, _) => drive::<Served<T>>(setup).await,
+        (Interface::Cli, _) => cli::measure::<T>(setup).await,
+    }
+}
+
+/// Runs listeners in the background, and returns once their worker has started.
+async fn listen(duely: &Duely, listeners: impl IntoIterator<Item = Listener>) -> Result<()> {
     let (started, start) = oneshot::channel();
-    let worker = duely.worker().listen(listener).on_start(async |_| {
+    let worker = listeners.into_iter().fold(duely.worker(), |worker, it| worker.listen(it));
+    let worker = worker.on_start(async |_| {
         let _ = started.send(());
     });
     tokio::spawn(async { worker.run_until(std::future::pending::<()>()).await.unwrap() });
@@ -33,5 +63,13 @@ async fn listen(duely: &Duely, listener: Listener) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    serve(|_| Builder::new_multi_thread(), measure)
+    let runtime = |setup: &Setup| match interface(setup) {
+        Interface::Library => Builder::new_multi_thread(),
+        // The cores are left to the binary.
+        Interface::Http | Interface::Cli => Builder::new_current_thread(),
+    };
+    serve(runtime, async |setup| match setup.plan.payload {
+        Tiny::SIZE => measure::<Tiny>(setup).await,
+        _ => measure::<Message>(setup).await,
+    })
 }

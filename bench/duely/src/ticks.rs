@@ -15,7 +15,7 @@ pub async fn measure(setup: &Setup) -> Result<Figures> {
         let _ = report.send((job.due(), now()));
         async {}
     });
-    crate::listen(&duely, listener.every(PERIOD)).await?;
+    crate::listen(&duely, [listener.every(PERIOD)]).await?;
 
     let (mut late_ms, mut expected) = (Vec::new(), None);
     for _ in 0..setup.plan.jobs {

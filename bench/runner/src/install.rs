@@ -17,7 +17,7 @@ pub enum Program {
     Duely,
     /// Built with Duely's driver, so that both have the same AMQP client.
     Cascade,
-    /// The `duely` command, and the driver that runs it.
+    /// The `duely` command, which Duely's driver runs.
     Binary,
     /// A package in `peers/`.
     Peer(&'static str),
@@ -31,7 +31,7 @@ impl Program {
             Self::Duely | Self::Cascade => build("Cargo.toml", "duely-driver"),
             Self::Binary => {
                 build("../Cargo.toml", "duely-cli")?;
-                build("Cargo.toml", "binary-driver")
+                Self::Duely.install()
             }
             Self::Peer(package) => build("peers/Cargo.toml", package),
             Self::Node | Self::Bun => run(&mut Command::new(path("peers/js/install"))),
@@ -41,9 +41,8 @@ impl Program {
     pub fn command(self) -> Command {
         let built = |package| Command::new(path(".cache/target/release").join(package));
         let mut interpreter = match self {
-            Self::Duely => return built("duely-driver"),
+            Self::Duely | Self::Binary => return built("duely-driver"),
             Self::Cascade => return built("cascade"),
-            Self::Binary => return built("binary-driver"),
             Self::Peer(package) => return built(package),
             Self::Node => Command::new("node"),
             Self::Bun => Command::new(path("peers/js/node_modules/.bin/bun")),
@@ -62,7 +61,17 @@ pub fn redis() -> Result<PathBuf> {
     let server = prefix.join("bin/redis-server");
     if !server.exists() {
         let mut create = Command::new("micromamba");
-        create.args(["create", "-qy", "--override-channels", "-c", "conda-forge", REDIS_PACKAGE, "-p"]).arg(prefix);
+        create
+            .args([
+                "create",
+                "-qy",
+                "--override-channels",
+                "-c",
+                "conda-forge",
+                REDIS_PACKAGE,
+                "-p",
+            ])
+            .arg(prefix);
         run(&mut create)
             .context("install micromamba, or set BENCH_REDIS to a redis-server of 8.6 or later")?;
     }

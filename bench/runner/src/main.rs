@@ -1,5 +1,6 @@
 //! Runs Duely beside its peers, and prints the figures as a Markdown table.
 
+mod chart;
 mod install;
 mod probe;
 mod report;
@@ -14,12 +15,13 @@ use std::process::ExitCode;
 use trial::Trials;
 
 const USAGE: &str = "\
-usage: bench/run [ROW-PATTERN...] [--runs N] [--alone] [--list]
+usage: bench/run [ROW-PATTERN...] [--runs N] [--alone] [--chart FILE] [--list]
 
-  ROW-PATTERN  run the rows whose name contains this, or, if it ends in $, ends with it
-  --runs N     take the median of N runs (3)
-  --alone      leave the peers out
-  --list       name the rows, and run nothing";
+  ROW-PATTERN   run the rows whose name contains this, or, if it ends in $, ends with it
+  --runs N      take the median of N runs (3)
+  --alone       leave the peers out
+  --chart FILE  also draw the rows that have a peer, as SVG
+  --list        name the rows, and run nothing";
 
 fn main() -> Result<ExitCode> {
     let mut args = pico_args::Arguments::from_env();
@@ -30,6 +32,7 @@ fn main() -> Result<ExitCode> {
     let list = args.contains("--list");
     let alone = args.contains("--alone");
     let runs: usize = args.opt_value_from_str("--runs")?.unwrap_or(3);
+    let chart: Option<String> = args.opt_value_from_str("--chart")?;
     ensure!(runs > 0, "--runs must be 1 or more");
     let patterns: Vec<_> =
         args.finish().iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
@@ -58,5 +61,9 @@ fn main() -> Result<ExitCode> {
         // Turning round each time keeps a drift in the machine's speed from favouring one side.
         trials.run_each(run % 2 == 1);
     }
-    Ok(if report::print(&rows, &trials) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let measured = report::print(&rows, &trials);
+    if let Some(path) = chart {
+        std::fs::write(path, chart::svg(&rows, &trials))?;
+    }
+    Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

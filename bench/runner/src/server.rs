@@ -14,6 +14,8 @@ use tempfile::TempDir;
 pub enum Kind {
     File,
     Redis(&'static [&'static str]),
+    /// Behind a proxy that adds 1 ms to each round trip.
+    DistantRedis,
     /// Three Redis primaries.
     Cluster,
     Beanstalkd(&'static [&'static str]),
@@ -24,7 +26,7 @@ impl Kind {
     pub fn install(self) -> Result<()> {
         match self {
             Self::File | Self::RabbitMq => Ok(()),
-            Self::Redis(_) | Self::Cluster => install::redis().map(drop),
+            Self::Redis(_) | Self::DistantRedis | Self::Cluster => install::redis().map(drop),
             Self::Beanstalkd(_) => install::beanstalkd(),
         }
     }
@@ -69,6 +71,7 @@ impl Server {
                 let broker = duely_testbed::RabbitMq::start();
                 return Ok(Self { url: broker.url(), _process: Box::new(broker), folder });
             }
+            Kind::DistantRedis => return Self::start_distant(),
             Kind::Cluster => return Self::start_cluster(),
             Kind::Redis(extra) => {
                 let mut redis = Command::new(install::redis()?);
@@ -93,6 +96,15 @@ impl Server {
             std::thread::sleep(Duration::from_millis(5));
         }
         Ok(Self { url: format!("{scheme}://{address}"), _process: Box::new(process), folder })
+    }
+
+    fn start_distant() -> Result<Self> {
+        let near = Self::start(Kind::Redis(&[]))?;
+        let port = near.url.rsplit(':').next().context("no port")?;
+        let proxy = duely_testbed::Proxy::start(port.parse()?);
+        proxy.delay(Duration::from_millis(1));
+        let url = format!("redis://127.0.0.1:{}", proxy.port());
+        Ok(Self { url, _process: Box::new((proxy, near._process)), folder: near.folder })
     }
 
     fn start_cluster() -> Result<Self> {

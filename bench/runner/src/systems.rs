@@ -29,18 +29,22 @@ impl System {
 const PLAIN_REDIS: Kind = Kind::Redis(&[]);
 
 pub const REDIS: System = system("redis", PLAIN_REDIS, Program::Duely);
+pub const DISTANT: System = system("distant", Kind::DistantRedis, Program::Duely);
 pub const CLUSTER: System = system("cluster", Kind::Cluster, Program::Duely);
 pub const SQLITE: System = system("sqlite", Kind::File, Program::Duely);
 pub const RABBITMQ: System = system("rabbitmq", Kind::RabbitMq, Program::Duely);
 
-pub const HTTP: System = system("redis/http", PLAIN_REDIS, Program::Binary);
-pub const HEALTHZ: System = System { name: "/healthz", ..HTTP };
-pub const WEBHOOKS: System = System { name: "redis/webhook", ..HTTP };
-pub const REDIS_CLI: System = System { name: "redis/cli", ..HTTP };
-pub const SQLITE_CLI: System = system("sqlite/cli", Kind::File, Program::Binary);
+pub const REDIS_HTTP: System = system("redis/http", PLAIN_REDIS, Program::Binary);
+pub const REDIS_WEBHOOKS: System = System { name: "redis/webhook", ..REDIS_HTTP };
+pub const REDIS_CLI: System = System { name: "redis/cli", ..REDIS_HTTP };
+pub const HEALTHZ: System = System { name: "/healthz", ..REDIS_HTTP };
+pub const SQLITE_HTTP: System = system("sqlite/http", Kind::File, Program::Binary);
+pub const SQLITE_WEBHOOKS: System = System { name: "sqlite/webhook", ..SQLITE_HTTP };
+pub const SQLITE_CLI: System = System { name: "sqlite/cli", ..SQLITE_HTTP };
 
 pub const CASCADE: System = system("base-2 cascade", Kind::RabbitMq, Program::Cascade);
 pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));
+pub const DISTANT_CHASQUIMQ: System = System { server: Kind::DistantRedis, ..CHASQUIMQ };
 pub const BEE_QUEUE: System = system("bee-queue", PLAIN_REDIS, Program::Node);
 pub const GROUPMQ: System = system("groupmq", PLAIN_REDIS, Program::Node).draining(10_000);
 pub const BULLMQ: System = system("BullMQ", PLAIN_REDIS, Program::Node).draining(30_000);

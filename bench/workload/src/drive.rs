@@ -35,7 +35,7 @@ pub trait Driver: Sized + Send + 'static {
 
 /// A driver's whole `main`.
 pub fn serve(
-    runtime: fn(&Plan) -> Builder,
+    runtime: fn(&Setup) -> Builder,
     measure: impl AsyncFnOnce(&'static Setup) -> Result<Figures>,
 ) -> Result<()> {
     // A worker's task that panics would otherwise be seen only as a run that never ends.
@@ -45,7 +45,7 @@ pub fn serve(
     }));
     let setup: Setup = serde_json::from_str(&std::env::args().nth(1).unwrap_or_default())?;
     let setup = Box::leak(Box::new(setup));
-    runtime(&setup.plan).enable_all().build()?.block_on(async {
+    runtime(setup).enable_all().build()?.block_on(async {
         println!("{}", serde_json::to_string(&measure(setup).await?)?);
         tokio::io::stdin().read_to_end(&mut Vec::new()).await?;
         Ok(())
@@ -79,8 +79,7 @@ async fn send<D: Driver>(driver: &mut D, plan: &'static Plan) -> Result<Figures>
                 if from >= plan.jobs {
                     break;
                 }
-                let due = now() as u64 + HOUR_MS;
-                let message = |i| Message::new(i, due_time(plan, i, due, HOUR_MS), plan.payload);
+                let message = for_later(plan);
                 let to = plan.jobs.min(from + plan.per_call);
                 match plan.per_call {
                     1 => caller.send(message(from)).await?,
@@ -95,6 +94,12 @@ async fn send<D: Driver>(driver: &mut D, plan: &'static Plan) -> Result<Figures>
     let rate = sent as f64 / start.elapsed().as_secs_f64();
     expect_stored(driver, plan.backlog + sent).await?;
     Ok(figures([("rate", rate), ("sent", sent as f64)]))
+}
+
+/// Makes the messages of a timed send, which are due in an hour or over the hour after.
+pub fn for_later(plan: &Plan) -> impl Fn(u64) -> Message {
+    let due = now() as u64 + HOUR_MS;
+    move |i| Message::new(i, due_time(plan, i, due, HOUR_MS), plan.payload)
 }
 
 async fn work<D: Driver>(driver: &mut D, setup: &Setup) -> Result<Figures> {

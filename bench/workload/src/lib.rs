@@ -8,7 +8,7 @@ mod ledger;
 mod pages;
 mod plan;
 
-pub use drive::{Driver, drive, load, serve};
+pub use drive::{Driver, drive, for_later, load, serve};
 pub use ledger::{handle, lateness};
 pub use pages::PAGES;
 pub use plan::{Due, Feature, Plan, Setup, Task};

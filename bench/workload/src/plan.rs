@@ -28,6 +28,10 @@ pub struct Plan {
     pub ids: bool,
     /// How many keys the jobs are dealt among, or 0 for none.
     pub keys: u64,
+    /// Duely only: how many queues the jobs are dealt among.
+    pub queues: u64,
+    /// Duely only: how many worker processes run them, or 0 for the driver's own.
+    pub processes: usize,
     /// Scattered jobs that are pending before the run, and stay so.
     pub backlog: u64,
     pub feature: Option<Feature>,
@@ -51,6 +55,8 @@ pub enum Task {
     Browse,
     /// The command line only: load the jobs, and write them out.
     Export,
+    /// The command line only: load the jobs, and run a command for each.
+    Command,
 }
 
 #[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Debug)]
@@ -85,6 +91,8 @@ impl Plan {
             payload: 100,
             ids: false,
             keys: 0,
+            queues: 1,
+            processes: 0,
             backlog: 0,
             feature: None,
         }

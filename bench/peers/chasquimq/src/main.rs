@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Builder;
-use workload::{Driver, Due, Message, Plan, Setup, drive, handle, now, serve};
+use workload::{Driver, Due, Message, Setup, drive, handle, now, serve};
 
 const BATCH: usize = 1024;
 
@@ -89,8 +89,11 @@ impl Driver for Chasquimq {
 }
 
 /// One thread is faster, except on undelayed jobs.
-fn runtime(plan: &Plan) -> Builder {
-    if plan.due == Due::Now { Builder::new_multi_thread() } else { Builder::new_current_thread() }
+fn runtime(setup: &Setup) -> Builder {
+    match setup.plan.due {
+        Due::Now => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    }
 }
 
 fn main() -> Result<()> {

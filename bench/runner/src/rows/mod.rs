@@ -1,8 +1,10 @@
 //! The table of rows. Rows that name the same system and plan share their runs.
 
+mod features;
+
 use crate::row::{Figure, Row, row};
 use crate::systems::*;
-use workload::{Due, Feature, PAGES, Plan, Task};
+use workload::{Due, PAGES, Plan, Task};
 
 const RATE: Figure = Figure { name: "rate", unit: "jobs/s" };
 const JOB_TIME: Figure = Figure { name: "job_micros", unit: "µs/job" };
@@ -16,7 +18,7 @@ const ROUND_TRIPS: Figure = Figure { name: "round_trips", unit: "round trips/s" 
 const WAKE_UPS: Figure = Figure { name: "wake_ups", unit: "wake-ups/s" };
 const CPU: Figure = Figure { name: "cpu_percent", unit: "% CPU" };
 const GET: Figure = Figure { name: "get_micros", unit: "µs" };
-const RESCHEDULE: Figure = Figure { name: "reschedule_micros", unit: "µs" };
+const RESCHEDULE: Figure = Figure { name: "move_micros", unit: "µs" };
 const CANCEL: Figure = Figure { name: "cancel_micros", unit: "µs" };
 
 const MILLION: u64 = 1_000_000;
@@ -31,12 +33,11 @@ const KEYS: Plan = Plan { keys: 1000, ..DRAIN };
 const UNDELAYED_KEYS: Plan = Plan { due: Due::Now, ..KEYS };
 const PACED: Plan = Plan { due: Due::Paced, jobs: 3000, ..DRAIN };
 const IDLE: Plan = Plan::new(Task::Idle);
-const TICKS: Plan = Plan { jobs: 10, ..Plan::new(Task::Tick) };
 const TIES: Plan = Plan::new(Task::Inspect);
 const BIG_BULK: Plan = Plan { jobs: MILLION, send_ms: 30_000, ..BULK };
 const BIG_DRAIN: Plan = Plan { jobs: MILLION, ..DRAIN };
-/// A short drain, for the features.
-const SHORT: Plan = Plan { jobs: 30_000, ..UNDELAYED };
+const BASICS: [(&str, Plan); 4] =
+    [("drain", DRAIN), ("send-bulk", BULK), ("send-64", SEND_64), ("send-1", SEND_1)];
 
 const fn scattered(plan: Plan) -> Plan {
     Plan { due: Due::Scattered, ..plan }
@@ -50,31 +51,21 @@ const fn with_backlog(plan: Plan) -> Plan {
     Plan { backlog: MILLION, ..plan }
 }
 
-const fn with(feature: Feature, plan: Plan) -> Plan {
-    Plan { feature: Some(feature), ..plan }
-}
-
 pub fn all() -> Vec<Row> {
     let mut rows = redis();
+    rows.extend(distant());
     rows.extend(cluster());
     rows.extend(sqlite());
     rows.extend(rabbitmq());
-    for group in [timing, size, dashboard, features] {
+    for group in [timing, size, dashboard] {
         rows.extend([REDIS, SQLITE].into_iter().flat_map(group));
     }
-    rows.extend(served());
+    let for_a_second = Plan { jobs: MILLION, ..SEND_64 };
+    rows.push(row(REDIS_HTTP, "send-64", for_a_second, RATE).against(&[HEALTHZ]).at_least(0.5));
     rows.extend(command_line(REDIS_CLI, REDIS));
     rows.extend(command_line(SQLITE_CLI, SQLITE));
+    rows.extend(features::all());
     rows
-}
-
-fn served() -> Vec<Row> {
-    let for_a_second = Plan { jobs: MILLION, ..SEND_64 };
-    vec![
-        row(HTTP, "send-64", for_a_second, RATE).against(&[HEALTHZ]).at_least(0.5),
-        row(HTTP, "claim-and-settle", UNDELAYED, RATE),
-        row(WEBHOOKS, "deliveries", SHORT, RATE),
-    ]
 }
 
 fn command_line(cli: System, library: System) -> Vec<Row> {
@@ -111,9 +102,12 @@ fn redis() -> Vec<Row> {
     ]
 }
 
+fn distant() -> Vec<Row> {
+    BASICS.map(|(name, plan)| row(DISTANT, name, plan, RATE).against(&[DISTANT_CHASQUIMQ])).into()
+}
+
 fn cluster() -> Vec<Row> {
-    let plans = [("drain", DRAIN), ("send-bulk", BULK), ("send-64", SEND_64), ("send-1", SEND_1)];
-    plans.map(|(name, plan)| row(CLUSTER, name, plan, RATE).against(&[REDIS])).into()
+    BASICS.map(|(name, plan)| row(CLUSTER, name, plan, RATE).against(&[REDIS])).into()
 }
 
 #[rustfmt::skip]
@@ -182,30 +176,4 @@ fn dashboard(store: System) -> Vec<Row> {
         large.against_plan(among(1000)).at_most(3.0)
     };
     figures.map(compare).collect()
-}
-
-#[rustfmt::skip]
-fn features(store: System) -> Vec<Row> {
-    let row = |name: &str, plan, figure| row(store, &format!("feature/{name}"), plan, figure);
-    let keys = Plan { keys: 1000, ..SHORT };
-    let mut rows = vec![
-        row("ids/send-bulk", with_ids(BULK), RATE),
-        row("ids/drain", with_ids(SHORT), RATE),
-        row("keys", keys, RATE),
-        row("key-rate", with(Feature::KeyRate, keys), RATE),
-        row("rate", with(Feature::Rate, SHORT), RATE),
-        row("capacity", with(Feature::Capacity, SEND_64), RATE),
-        row("batches", with(Feature::Batch, SHORT), RATE),
-        row("topics", with(Feature::Topic, SEND_64), RATE),
-        row("retries", with(Feature::Retry, SHORT), RATE),
-        row("schedule-lateness", TICKS, LATE_P50),
-    ];
-    for (name, payload, jobs, per_call) in
-        [("10B", 10, 50_000, 1000), ("4KiB", 4 << 10, 10_000, 1000), ("1MiB", 1 << 20, 100, 10)]
-    {
-        let sized = |plan| Plan { payload, jobs, per_call, ..plan };
-        rows.push(row(&format!("payload-{name}/send-bulk"), sized(BULK), RATE));
-        rows.push(row(&format!("payload-{name}/drain"), sized(UNDELAYED), RATE));
-    }
-    rows
 }

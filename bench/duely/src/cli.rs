@@ -1,0 +1,108 @@
+//! Duely from a shell. A command is timed from the start of its process to the end.
+
+use crate::inspect::{Desk, Listed};
+use crate::job::{self, Body, QUEUE, TOPIC};
+use crate::library::Library;
+use anyhow::{Result, ensure};
+use duely_testbed::Process;
+use std::fs::{self, File};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use workload::{Driver, Feature, Figures, Setup, Task, figures, for_later, load};
+
+pub struct Shell(pub &'static Setup);
+
+/// The binary is built into the same folder as this driver.
+pub fn duely(setup: &Setup) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("duely"));
+    command.env("DUELY_STORE", &setup.url).env("DUELY_LOG", "error").env_remove("DUELY_TOKEN");
+    Ok(command)
+}
+
+impl Shell {
+    /// Runs a command that must succeed, and returns what it printed.
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        let output = duely(self.0)?.args(arguments).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Sends single jobs for the plan's time, and returns how many.
+    fn send(&self) -> Result<u64> {
+        let (plan, start) = (&self.0.plan, Instant::now());
+        let command = match plan.feature {
+            Some(Feature::Topic) => &["topic", "publish", TOPIC][..],
+            _ => &["send", QUEUE],
+        };
+        let mut sent = 0;
+        while start.elapsed() < Duration::from_millis(plan.send_ms) {
+            let payload = serde_json::to_string(&for_later(plan)(sent))?;
+            self.run(&[command, &[&payload, "--in", "1h"]].concat())?;
+            sent += 1;
+        }
+        Ok(sent)
+    }
+
+    /// Runs `cat` for each job until none is left.
+    async fn work<T: Body>(&self, library: &mut Library<T>) -> Result<()> {
+        let command = match self.0.plan.feature {
+            Some(Feature::Retry) => &["sh", "-c", "[ $DUELY_ATTEMPT = 2 ] && exec cat"][..],
+            _ => &["cat"],
+        };
+        let mut worker = duely(self.0)?;
+        worker.args(["work", QUEUE, "--concurrency", "8", "--"]).args(command);
+        let _worker = Process::spawn(worker.stdout(File::create("ran")?));
+        while library.stored().await? > 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
+    }
+}
+
+pub async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
+    let (shell, plan) = (Shell(setup), &setup.plan);
+    let mut library = Library::<T>::connect(setup).await?;
+    match plan.task {
+        Task::Send if plan.per_call == 1 => {}
+        Task::Send => fs::write("jobs", job::rows::<T>(plan, (0..plan.jobs).map(for_later(plan))))?,
+        _ => load(&mut library, plan, 0).await?,
+    }
+
+    let start = Instant::now();
+    let lines = |output: String| output.lines().count() as u64;
+    let (count, stay) = match plan.task {
+        Task::Send if plan.per_call == 1 => (shell.send()?, true),
+        Task::Send => shell.run(&["import", QUEUE, "jobs"]).map(|_| (plan.jobs, true))?,
+        Task::Export => (lines(shell.run(&["export", QUEUE])?), true),
+        Task::Command => {
+            shell.work(&mut library).await?;
+            (fs::metadata("ran")?.len() / plan.payload as u64, false)
+        }
+        _ => (lines(shell.run(&["recv", QUEUE, "--count", &plan.jobs.to_string()])?), false),
+    };
+    let rate = count as f64 / start.elapsed().as_secs_f64();
+
+    let left = library.stored().await?;
+    let whole = if stay { left == count } else { left == 0 && count == plan.jobs };
+    ensure!(whole, "{count} jobs went through, and {left} are stored");
+    Ok(figures([("rate", rate)]))
+}
+
+impl Desk for Shell {
+    async fn list(&mut self) -> Result<Vec<String>> {
+        let lines = self.run(&["list", QUEUE, "--state", "scheduled", "--json"])?;
+        lines.lines().map(|line| Ok(serde_json::from_str::<Listed>(line)?.id)).collect()
+    }
+
+    async fn get(&mut self, id: &str) -> Result<()> {
+        self.run(&["get", QUEUE, id]).map(drop)
+    }
+
+    async fn reschedule(&mut self, id: &str) -> Result<()> {
+        self.run(&["reschedule", QUEUE, id, "--in", "2h"]).map(drop)
+    }
+
+    async fn cancel(&mut self, id: &str) -> Result<()> {
+        self.run(&["cancel", QUEUE, id]).map(drop)
+    }
+}
