@@ -1,35 +1,71 @@
-//! Merges concurrent single sends into one store call, with no timer: whatever queued up during
-//! one call goes in the next.
+//! Merges concurrent single sends into one store call, with no timer.
+//!
+//! Whatever queues up during a call goes in the next. That one starts as soon as it would be as
+//! large as those under way, so the store works on one call while callers fill another, and a busy
+//! sender does not wait out two round trips.
 
 use crate::store::{Accepted, Outgoing, batch_len};
 use crate::{Duely, Error, ErrorKind, Result};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
+
+/// A call is not cut short of this many jobs, as each has a cost of its own.
+const WORTH_A_CALL: usize = 32;
 
 type Reply = oneshot::Sender<Result<Accepted>>;
-type Waiting = (Outgoing, Reply);
 
-/// A queue has an entry exactly while a task is sending for it.
+/// A queue has a tray exactly while a task is sending for it.
 #[derive(Default)]
-pub(crate) struct Outbox(Mutex<HashMap<Arc<str>, Vec<Waiting>>>);
+pub(crate) struct Outbox(Mutex<HashMap<Arc<str>, Tray>>);
+
+#[derive(Default)]
+struct Tray {
+    waiting: Vec<(Outgoing, Reply)>,
+    /// Jobs whose call has not been answered.
+    under_way: usize,
+    /// Rung when another call should start.
+    bell: Arc<Notify>,
+}
+
+impl Tray {
+    fn add(&mut self, job: Outgoing, reply: Reply) {
+        self.waiting.push((job, reply));
+        if self.waiting.len() == self.under_way {
+            self.bell.notify_one();
+        }
+    }
+
+    fn next_call(&mut self) -> Option<(Vec<Outgoing>, Vec<Reply>)> {
+        if self.waiting.len() < self.under_way.max(1) {
+            return None;
+        }
+        let half = (self.waiting.len() + self.under_way).div_ceil(2).max(WORTH_A_CALL);
+        let count = batch_len(self.waiting.iter().take(half).map(|(job, _)| job));
+        self.under_way += count;
+        Some(self.waiting.drain(..count).unzip())
+    }
+}
 
 pub(crate) async fn send(duely: &Duely, queue: &Arc<str>, job: Outgoing) -> Result<Accepted> {
     let (reply, result) = oneshot::channel();
-    let idle = {
-        let mut queues = duely.0.outbox.0.lock();
-        match queues.get_mut(queue) {
-            Some(waiting) => {
-                waiting.push((job, reply));
-                false
-            }
-            None => queues.insert(queue.clone(), vec![(job, reply)]).is_none(),
+    let new_bell = {
+        let mut trays = duely.0.outbox.0.lock();
+        if let Some(tray) = trays.get_mut(queue) {
+            tray.add(job, reply);
+            None
+        } else {
+            let tray = trays.entry(queue.clone()).or_default();
+            tray.add(job, reply);
+            Some(tray.bell.clone())
         }
     };
-    if idle {
+    if let Some(bell) = new_bell {
         // A task of its own, so that a caller who is dropped strands nobody.
-        tokio::spawn(Flusher { duely: duely.clone(), queue: queue.clone(), finished: false }.run());
+        let flusher = Flusher { duely: duely.clone(), queue: queue.clone(), finished: false };
+        tokio::spawn(flusher.run(bell));
     }
     result.await.unwrap_or_else(|_| {
         Err(Error::new(ErrorKind::Uncertain, "the runtime shut down during the send"))
@@ -43,29 +79,29 @@ struct Flusher {
 }
 
 impl Flusher {
-    async fn run(mut self) {
-        while let Some((jobs, replies)) = self.take() {
-            match self.duely.0.store.send(&self.queue, jobs, false).await {
-                Ok(results) => {
-                    for (reply, result) in replies.into_iter().zip(results) {
-                        reply.send(Ok(result)).ok();
-                    }
+    async fn run(mut self, bell: Arc<Notify>) {
+        let (duely, queue) = (&self.duely, &self.queue);
+        let (mut calls, mut answered) = (FuturesUnordered::new(), 0);
+        loop {
+            {
+                let mut trays = duely.0.outbox.0.lock();
+                let tray = trays.get_mut(queue).expect("only its flusher removes a tray");
+                tray.under_way -= answered;
+                while let Some((jobs, replies)) = tray.next_call() {
+                    calls.push(call(duely, queue, jobs, replies));
                 }
-                Err(error) => replies.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
+                if calls.is_empty() {
+                    trays.remove(queue);
+                    self.finished = true;
+                    return;
+                }
             }
+            answered = tokio::select! {
+                biased;
+                Some(count) = calls.next() => count,
+                () = bell.notified() => 0,
+            };
         }
-    }
-
-    fn take(&mut self) -> Option<(Vec<Outgoing>, Vec<Reply>)> {
-        let mut queues = self.duely.0.outbox.0.lock();
-        let waiting = queues.get_mut(&self.queue)?;
-        if waiting.is_empty() {
-            queues.remove(&self.queue);
-            self.finished = true;
-            return None;
-        }
-        let count = batch_len(waiting.iter().map(|(job, _)| job));
-        Some(waiting.drain(..count).unzip())
     }
 }
 
@@ -76,4 +112,14 @@ impl Drop for Flusher {
             self.duely.0.outbox.0.lock().remove(&self.queue);
         }
     }
+}
+
+/// Sends the jobs and answers their callers. Returns how many they were.
+async fn call(duely: &Duely, queue: &str, jobs: Vec<Outgoing>, replies: Vec<Reply>) -> usize {
+    let count = jobs.len();
+    match duely.0.store.send(queue, jobs, false).await {
+        Ok(results) => replies.into_iter().zip(results).for_each(|(to, it)| drop(to.send(Ok(it)))),
+        Err(error) => replies.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
+    }
+    count
 }
