@@ -5,7 +5,8 @@ use super::wire::{self, Reader};
 use super::{Redis, scripts};
 use crate::Result;
 use crate::id::Handle;
-use crate::store::*;
+use crate::store::{Acted, Action, Catalog, Cursor, Due, End, Found, KEEP_REPORTS, Lane, Listed};
+use crate::store::{Record, START, Section, Status, Target};
 use async_trait::async_trait;
 use bytes::BufMut;
 
@@ -60,7 +61,7 @@ impl Redis {
 #[async_trait]
 impl Catalog for Redis {
     async fn find(&self, queue: &str, handle: Handle) -> Result<Found> {
-        self.rows(queue, "one", handle.to_bytes(), (0, 0), 1).await
+        self.rows(queue, "one", handle.to_bytes(), START, 1).await
     }
 
     async fn scan(

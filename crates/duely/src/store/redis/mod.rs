@@ -5,19 +5,24 @@ mod checkup;
 mod link;
 #[cfg(all(test, feature = "sqlite"))]
 mod properties;
+mod replies;
 mod scripts;
 mod wire;
 
-use super::*;
-use crate::Outcome;
+use super::{Accepted, Address, Catalog, Exchange, Exchanged, FORMAT, HORIZONS, Outgoing};
+use super::{Store, Stored, Swap, Tally, Watch, check_format};
+use crate::testing::Clock;
+use crate::time::Millis;
+use crate::{Error, ErrorKind, Outcome, Result};
 use ::redis::{Cmd, FromRedisValue, Value, cmd};
-use bytes::{BufMut, Bytes};
+use async_trait::async_trait;
+use bytes::BufMut;
 use link::Lane::{Quick, Replicated};
 use link::{Layout, Link, before_sending, refusal};
 use parking_lot::Mutex;
+use replies::parse;
 use scripts::{KEYS, Lua};
 use std::collections::HashSet;
-use wire::{NEVER, Reader};
 
 /// Adds or removes a binding. A script, so that a full server still lets a worker start.
 const BIND: &str = "#!lua flags=allow-oom
@@ -173,40 +178,8 @@ impl Redis {
     }
 }
 
-fn parse<T: FromRedisValue>(value: Value) -> Result<T> {
-    // The cause would quote the reply, and so payloads.
-    T::from_redis_value(value).map_err(|_| Error::damaged("key"))
-}
-
 fn with_jobs<'a>(call: &'a mut Cmd, jobs: &[Outgoing]) -> &'a mut Cmd {
-    jobs.iter().fold(call, |call, job| call.arg(wire::new_job(job)))
-}
-
-fn accepted(from: &mut Reader) -> Result<Accepted> {
-    let (code, due, serial) = (from.number(1)?, from.number(6)?, from.number(7)?);
-    let stored = |outcome| Accepted::Stored { outcome, due, serial };
-    Ok(match code {
-        1 => stored(Outcome::Created),
-        2 => stored(Outcome::Kept),
-        3 => stored(Outcome::Replaced),
-        4 => Accepted::QueueFull,
-        5 => Accepted::KeyFull,
-        _ => Accepted::OtherKey,
-    })
-}
-
-/// Reads a token, and then packs and pointers, each pointer followed by its record.
-fn lease(parts: Vec<Value>) -> Result<Lease> {
-    let mut parts = parts.into_iter().map(|part| parse::<Vec<u8>>(part).map(Bytes::from));
-    let mut next = || parts.next().transpose();
-    let (serial, mut jobs) = (crate::id::number(&next()?.unwrap_or_default()), Vec::new());
-    while let Some(member) = next()? {
-        match member.get(14..) {
-            Some([0, handle @ ..]) => jobs.push(wire::record(handle, next()?.unwrap_or_default())?),
-            _ => wire::unpack(member, &mut jobs)?,
-        }
-    }
-    Ok(Lease { serial, jobs })
+    jobs.iter().fold(call, |call, job| call.arg(wire::new_job(job)).arg(&job.payload[..]))
 }
 
 #[async_trait]
@@ -225,12 +198,10 @@ impl Store for Redis {
         }
         let sending =
             self.change(&scripts::SEND, queue, |call| with_jobs(call.arg(in_order), &jobs));
-        let (_, answers): (_, Vec<u8>) = sending.await?;
-        Reader::all(answers.into(), accepted)
+        replies::accepted(sending.await?.1)
     }
 
     async fn exchange(&self, queue: &str, request: Exchange) -> Result<Exchanged> {
-        type Reply = (Vec<u8>, Vec<Vec<u8>>, Vec<Vec<Value>>, u64, bool, bool, Vec<(u64, String)>);
         let Exchange { settle, renew, claim, lease: length, worker, version } = request;
         let mut tokens = Vec::new();
         renew.into_iter().for_each(|lease| tokens.put_uint(lease, 7));
@@ -238,24 +209,8 @@ impl Store for Redis {
             call.arg(version).arg(&*worker).arg(length).arg(claim.max).arg(claim.followers);
             call.arg(claim.suspect).arg(claim.lease_each).arg(tokens).arg(wire::verdicts(settle))
         });
-        let (now, reply): (_, Reply) = exchanging.await?;
-        let (stale, marks, leases, next, suspects, throttled, mut config) = reply;
-        let token =
-            |from: &mut Reader| Ok(Token { lease: from.number(7)?, slot: from.number(2)? as u16 });
-        let cancelled = |marks: Vec<u8>| {
-            let slots = (0..).zip(&marks).filter(|(_, mark)| **mark == b'c').map(|(slot, _)| slot);
-            (!marks.is_empty()).then(|| slots.collect())
-        };
-        Ok(Exchanged {
-            now,
-            stale: Reader::all(stale.into(), token)?,
-            renewed: marks.into_iter().map(cancelled).collect(),
-            leases: leases.into_iter().map(lease).collect::<Result<_>>()?,
-            next: Some(next).filter(|&next| next < NEVER),
-            suspects,
-            throttled,
-            config: config.pop().map(|(version, document)| Stored { version, document }),
-        })
+        let (now, reply) = exchanging.await?;
+        replies::exchanged(now, reply)
     }
 
     async fn watch(&self, queue: &str) -> Result<Watch> {
@@ -284,20 +239,8 @@ impl Store for Redis {
 
     async fn tally(&self, queue: &str, horizons: usize) -> Result<Tally> {
         let counting = self.run(&scripts::TALLY, queue, |call| call.arg(&HORIZONS[..horizons]));
-        let (now, (due_by, waiting, running, dead, done, first_due, next_start, paused, untidy)) =
-            counting.await?;
-        Ok(Tally {
-            now: now / 1000,
-            waiting,
-            due_by,
-            running,
-            dead,
-            done,
-            first_due: Some(first_due).filter(|&due| due < NEVER),
-            throttled_until: Some(next_start).filter(|&start| start > 0),
-            paused,
-            untidy,
-        })
+        let (now, reply) = counting.await?;
+        Ok(replies::tally(now, reply))
     }
 
     async fn queues(&self) -> Result<Vec<String>> {

@@ -15,7 +15,7 @@ fn job() -> impl Strategy<Value = Outgoing> {
 
 /// The record follows a handle's length, four flags and a time.
 fn record_of(job: &Outgoing) -> Vec<u8> {
-    wire::new_job(job).split_off(12)
+    [&wire::new_job(job)[12..], &job.payload].concat()
 }
 
 /// With the head that `send_packs.lua` adds.

@@ -111,9 +111,9 @@ pub(super) fn unpack(pack: Bytes, jobs: &mut Vec<Record>) -> Result<()> {
     Ok(())
 }
 
-/// A job as `read_new` in `admit.lua` takes it.
+/// A job but for its payload, as `read_new` in `admit.lua` takes it.
 pub(super) fn new_job(job: &Outgoing) -> Vec<u8> {
-    let mut out = Vec::with_capacity(128 + job.headers.len() + job.payload.len());
+    let mut out = Vec::with_capacity(128 + job.headers.len());
     let ((due_kind, due_time), (expiry_kind, expiry)) =
         (due(job.due), job.expires.map_or((0, 0), due));
     let past = job.past.as_deref();
@@ -135,7 +135,6 @@ pub(super) fn new_job(job: &Outgoing) -> Vec<u8> {
     put_sized(&mut out, 2, past.map_or(&[], |past| &past.errors));
     put_sized(&mut out, 4, &[]);
     put_sized(&mut out, 4, &job.headers);
-    out.put_slice(&job.payload);
     out
 }
 

@@ -3,9 +3,11 @@
 local CREATED, KEPT, REPLACED, QUEUE_FULL, KEY_FULL, OTHER_KEY = 1, 2, 3, 4, 5, 6
 
 -- A job in transit is a record whose times are still to be resolved, after what Rust asks for it.
-local function read_new(text)
+-- Its payload comes apart, as Lua reads every byte of each string that it makes.
+local function read_new(text, payload)
   local handle, replace, due_kind, expiry_kind, state, time, at = read('>I2c0BBBBI6', text)
   local job = decode(handle, text, at)
+  job.payload = payload
   return { job = job, replace = replace == 1, due_kind = due_kind, expiry_kind = expiry_kind, state = state, ended_at = time }
 end
 
@@ -98,8 +100,8 @@ end
 -- Admits the jobs in the remaining arguments, and answers for each.
 local function admit_rest(in_order, always_room)
   local news, handles, keys, answers = {}, {}, {}, {}
-  for i = 1, #ARGV - argument do
-    news[i] = read_new(ARGV[argument + i])
+  for i = 1, (#ARGV - argument) / 2 do
+    news[i] = read_new(next_text(), next_text())
     local job = news[i].job
     handles[#handles + 1] = job.handle ~= '' and job.handle or nil
     keys[#keys + 1] = job.key ~= '' and job.key or nil

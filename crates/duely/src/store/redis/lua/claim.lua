@@ -1,19 +1,21 @@
 -- Taking due jobs and leasing them. The twin of sqlite/claim.rs.
 
 -- A filed job costs ten times a packed one, here and when it is settled.
-local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 250, 2 * 1024 * 1024
+local MAX_JOBS, MAX_FILED, MAX_BYTES = 1000, 500, 2 * 1024 * 1024
 
--- The members taken, and for each pointer its job's whole record.
+-- The members taken, and for each pointer its job's record, paired with any payload that lies apart.
 local taken, records, taken_jobs, taken_bytes = {}, {}, 0, 0
 
+-- Returns the job's key.
 local function take_pointer(member, record)
-  local whole, job_serial, _, _, _, _, _, _, _, _, size = pcall(read, RECORD, record)
+  local whole, job_serial, _, _, _, _, _, _, _, _, size, key = pcall(read, RECORD, record)
   if not whole then
     return take_pointer(member, encode(decode_filed(pointed_at(member), record or '')))
   end
   local index = #taken + 1
   taken[index], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
-  records[index] = size > INLINE and record .. payload_apart(job_serial, size) or record
+  records[index] = size > INLINE and { record, payload_apart(job_serial, size) } or record
+  return key
 end
 
 local function take_followers(key, count)
@@ -50,9 +52,8 @@ local function take(band, want, followers, most, max_filed)
     last = member
     if size == 0 then
       filed, count = filed + 1, count + 1
-      take_pointer(member, found[filed])
-      local key = followers > 0 and band ~= SUSPECT and decode('', records[#taken]).key or ''
-      if key ~= '' then
+      local key = take_pointer(member, found[filed])
+      if key ~= '' and followers > 0 and band ~= SUSPECT then
         take_followers(key, min(followers, most - taken_jobs))
       end
     else
@@ -60,11 +61,10 @@ local function take(band, want, followers, most, max_filed)
         put_size(member, false)
       end
       if size > room then
-        local rest
-        member, rest = split(member, room)
+        local cut = cutter(member)
+        member = cut(room)
+        put_pack(cut(size - room))
         size = room
-        put(DUE, rest, '0')
-        put_size(rest, '0')
       end
       taken[#taken + 1], count = member, count + size
       taken_jobs, taken_bytes = taken_jobs + size, taken_bytes + #member
@@ -113,12 +113,10 @@ local function lease_taken(each, worker, length)
   end
   local answers = {}
   for i, member in ipairs(taken) do
-    while byte(member, 15) > 1 do
-      local first
-      first, member = split(member, 1)
-      answers[#answers + 1] = add_lease({ first }, {}, worker, length)
+    local cut = not records[i] and cutter(member)
+    for _ = 1, cut and byte(member, 15) or 1 do
+      answers[#answers + 1] = add_lease({ cut and cut(1) or member }, { records[i] }, worker, length)
     end
-    answers[#answers + 1] = add_lease({ member }, { records[i] }, worker, length)
   end
   return answers
 end

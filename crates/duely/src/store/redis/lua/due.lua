@@ -5,7 +5,7 @@
 
 -- Bands 1 to 3 are the priorities. Jobs that wait for their key or their forerunner are BEHIND.
 local SUSPECT, LOW, BEHIND = 0, 3, 4
-local HEAD, POINTER, PACK_JOBS, PACK_HEAD = '>BI6I7B', '>BI6I7Bc0', 32, 21
+local HEAD, POINTER, PACK, PACK_JOBS = '>BI6I7B', '>BI6I7Bc0', '>BI6I7BI6', 32
 -- The twin of `DAMAGED` in types.rs.
 local DAMAGED = 'damaged'
 
@@ -35,7 +35,7 @@ local function put_size(member, score)
 end
 
 local function unpack_jobs(member)
-  local band, due, last, count, sent_at, at = read(HEAD .. 'I6', member)
+  local band, due, last, count, sent_at, at = read(PACK, member)
   local jobs = {}
   for i = 1, count do
     local whole, headers, payload, next_at = pcall(read, '>I2c0I2c0', member, at)
@@ -53,15 +53,22 @@ local function unpack_jobs(member)
   return jobs
 end
 
--- Returns a pack of the first `count` jobs, and one of the rest.
-local function split(member, count)
-  local band, due, last, all, sent_at, at = read(HEAD .. 'I6', member)
-  for _ = 1, 2 * count do
-    at = at + 2 + (at < #member and read('>I2', member, at) or 0)
+-- Returns a function that cuts the next `count` jobs off a pack, as a pack of their own.
+local function cutter(member)
+  local band, due, last, left, sent_at, at = read(PACK, member)
+  return function(count)
+    local from = at
+    left = left - count
+    for _ = 1, left > 0 and 2 * count or 0 do
+      at = at + 2 + (at < #member and read('>I2', member, at) or 0)
+    end
+    return pack(PACK, band, due, last - left, count, sent_at) .. sub(member, from, left > 0 and at - 1 or -1)
   end
-  local format = HEAD .. 'I6c0'
-  return pack(format, band, due, last - all + count, count, sent_at, sub(member, PACK_HEAD + 1, at - 1)),
-    pack(format, band, due, last, all - count, sent_at, sub(member, at))
+end
+
+local function put_pack(member)
+  put(DUE, member, '0')
+  put_size(member, '0')
 end
 
 -- Reads members from `from` until they hold `want` jobs, or `most_filed` filed ones. It guesses

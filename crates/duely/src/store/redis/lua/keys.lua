@@ -11,7 +11,7 @@ while #rows < limit do
     break
   end
   local key = read('s', member)
-  local lane, _, _, _, _, handle = decode_lane(key, get(KEYED, key)), read_lane_member(key, member)
+  local lane, _, _, _, _, handle = decode_lane(get(KEYED, key)), read_lane_member(key, member)
   rows[#rows + 1] = { key, lane.jobs, handle, is_busy(lane) and 1 or 0, (lane_times(lane)) }
   from = '[' .. key .. '\1'
 end

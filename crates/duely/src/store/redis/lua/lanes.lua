@@ -6,21 +6,26 @@
 local LANE, LANE_MEMBER = '>I4I2I6I6I2c0', '>sI6I7BI6c0'
 local WHOLE_LANE = LANE .. 'c0'
 
--- The lanes that this script has touched and not yet saved: by key, and in order.
-local lanes = {}
+-- The lanes that this script has touched and not yet saved, by key; and their keys in order.
+local lanes, touched = {}, {}
 
-local function decode_lane(key, record)
-  if not record then
-    return { key = key, jobs = 0, followers = 0, hold = 0, gate = 0, head = '', ends = '' }
+-- `moved` says that its head may have changed, and `ran` that an attempt has ended. A ninth field
+-- would double the table.
+local function decode_lane(record)
+  local count, followers, hold, gate, head, ends, at = 0, 0, 0, 0, '', ''
+  if record then
+    count, followers, hold, gate, head, at = read(LANE, record)
+    ends = at > #record and '' or sub(record, at)
   end
-  local count, followers, hold, gate, head, at = read(LANE, record)
-  local ends = at > #record and '' or sub(record, at)
-  return { key = key, jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = ends }
+  return {
+    jobs = count, followers = followers, hold = hold, gate = gate, head = head, ends = ends,
+    moved = false, ran = false,
+  }
 end
 
 local function touch_lane(key, record)
-  local lane = decode_lane(key, record)
-  lanes[key], lanes[#lanes + 1] = lane, lane
+  local lane = decode_lane(record)
+  lanes[key], touched[#touched + 1] = lane, key
   return lane
 end
 
@@ -90,61 +95,68 @@ local function ends_to_keep()
   return keep
 end
 
-local function set_gate(lane, time)
+local function set_gate(key, lane, time)
   if time > 0 then
-    set_timer(GATES, lane.key, time)
+    set_timer(GATES, key, time)
   elseif lane.gate > 0 then
-    put(GATES, lane.key, false)
+    put(GATES, key, false)
   end
   lane.gate = time
 end
 
--- Makes the right job the head, or none.
-local function advance(lane, keep)
+-- Makes the right job the head, or none. Returns the pointer that a new head had until now.
+local function advance(key, lane, keep)
   if lane.ran then
     lane.ends = keep > 0 and (lane.ends .. pack('>I6', soon)):sub(-6 * keep) or ''
   end
   local allowed, forgotten = lane_times(lane)
   if lane.jobs == 0 then
-    return set_gate(lane, forgotten > now and forgotten or 0)
+    return set_gate(key, lane, forgotten > now and forgotten or 0)
   end
-  local _, first_serial, band, due, handle = read_lane_member(lane.key, lane_front(lane.key, '1')[1])
+  local _, first_serial, band, due, handle = read_lane_member(key, lane_front(key, '1')[1])
   if lane.head ~= '' and (allowed > now or pointed_at(lane.head) ~= handle) then
     local old = load_job(pointed_at(lane.head))
     put(DUE, lane.head, false)
     put(DUE, pointer(BEHIND, old.due, old), '0')
     lane.head = ''
   end
-  if lane.head == '' and allowed <= now then
+  if allowed > now or lane.gate > 0 then
+    set_gate(key, lane, allowed > now and allowed or 0)
+  end
+  if allowed > now then
+    wake_at = min(wake_at, allowed)
+  elseif lane.head == '' then
     -- It joins the queue now, not at its due time, or a deep key would starve the others.
     local time = due > now and due or now
     lane.head = pack(POINTER, band, time, first_serial, 0, handle)
-    put(DUE, pack(POINTER, BEHIND, due, first_serial, 0, handle), false)
-    put(DUE, lane.head, '0')
     wake_at = time < wake_at and time or wake_at
-  elseif allowed > now then
-    wake_at = min(wake_at, allowed)
-  end
-  if allowed > now or lane.gate > 0 then
-    set_gate(lane, allowed > now and allowed or 0)
+    return pack(POINTER, BEHIND, due, first_serial, 0, handle)
   end
 end
 
 local function save_lanes()
-  local keep, saved, count = ends_to_keep(), {}, 0
-  for i = 1, #lanes do
-    local lane = lanes[i]
-    if lane.moved and not is_busy(lane) then
-      advance(lane, keep)
+  local keep, saved, count, behind, heads, promoted = ends_to_keep(), {}, 0, {}, {}, 0
+  for i = 1, #touched do
+    local key = touched[i]
+    local lane = lanes[key]
+    local was = lane.moved and not is_busy(lane) and advance(key, lane, keep)
+    if was then
+      promoted = promoted + 1
+      behind[promoted], heads[2 * promoted - 1], heads[2 * promoted] = was, '0', lane.head
     end
     if lane.jobs == 0 and lane.gate == 0 then
-      put(KEYED, lane.key, false)
+      put(KEYED, key, false)
     else
-      saved[count + 1], saved[count + 2], count = lane.key,
+      saved[count + 1], saved[count + 2], count = key,
         pack(WHOLE_LANE, lane.jobs, lane.followers, lane.hold, lane.gate, #lane.head, lane.head, lane.ends), count + 2
     end
   end
   write(KEYED)
   call_with('HSET', KEYED, saved)
-  lanes = {}
+  if promoted > 0 then
+    write(DUE)
+    call_with('ZREM', DUE, behind)
+    call_with('ZADD', DUE, heads)
+  end
+  lanes, touched = {}, {}
 end

@@ -31,8 +31,11 @@ end
 -- The member that a slot's job came in, and its place there.
 local function member_at(lease, slot)
   if not lease.members then
-    local members, places, count = {}, {}, 0
-    for _, member in ipairs(cmsgpack.unpack(get(CLAIMED, lease.token))) do
+    local claimed, members, places, count = cmsgpack.unpack(get(CLAIMED, lease.token)), {}, {}, 0
+    if #claimed == #lease.marks then
+      members, claimed = claimed, {}
+    end
+    for _, member in ipairs(claimed) do
       for place = 1, max(byte(member, 15), 1) do
         count = count + 1
         members[count], places[count] = member, place
@@ -40,7 +43,7 @@ local function member_at(lease, slot)
     end
     lease.members, lease.places, lease.unpacked = members, places, {}
   end
-  return lease.members[slot], lease.places[slot]
+  return lease.members[slot], lease.places[slot] or 1
 end
 
 local function handle_at(lease, slot)

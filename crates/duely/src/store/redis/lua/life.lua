@@ -1,6 +1,15 @@
 -- A job's life. Each change takes the job out with `delist`, and then puts it where it belongs.
 -- The twin of sqlite/life.rs.
 
+-- Whether a job may come before its lane's head, whose pointer has a time no earlier than its turn.
+local function may_lead(lane, job)
+  if lane.head == '' then
+    return true
+  end
+  local turn, time, head_serial = turn_of(job), read('>I6I7', lane.head, 2)
+  return turn < time or (turn == time and job.serial < head_serial)
+end
+
 local function enlist(job)
   save(job)
   live = live + 1
@@ -15,8 +24,7 @@ local function enlist(job)
   put(DUE, pointer(BEHIND, job.due, job), '0')
   put(LANES, lane_member(job), '0')
   local lane = lane_of(job.key)
-  lane.jobs = lane.jobs + 1
-  lane.moved = lane.moved or lane.head == '' or turn_of(job) <= read('>I6', lane.head, 2)
+  lane.jobs, lane.moved = lane.jobs + 1, lane.moved or may_lead(lane, job)
 end
 
 local function leave(lane, is_head, is_running)

@@ -9,9 +9,15 @@ local function file_waiting(due, job_serial)
       if job_serial > last - count then
         put(DUE, member, false)
         put_size(member, false)
-        for _, job in ipairs(unpack_jobs(member)) do
-          save(job)
-          put(DUE, pointer(band, due, job), '0')
+        local cut, earlier, later = cutter(member), job_serial - (last - count) - 1, last - job_serial
+        if earlier > 0 then
+          put_pack(cut(earlier))
+        end
+        local job = unpack_jobs(cut(1))[1]
+        save(job)
+        put(DUE, pointer(band, due, job), '0')
+        if later > 0 then
+          put_pack(cut(later))
         end
         return true
       end

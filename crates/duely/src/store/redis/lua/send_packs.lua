@@ -16,7 +16,7 @@ for i = 1, #ARGV - 3 do
   local due = resolve(kind, time)
   last = last + count
   members[2 * i - 1] = '0'
-  members[2 * i] = pack('>BI6I7BI6c0', band, due, last, count, now, ARGV[i + 3])
+  members[2 * i] = pack('>BI6I7BI6', band, due, last, count, now) .. ARGV[i + 3]
   if count > 1 then
     sizes[#sizes + 1] = '0'
     sizes[#sizes + 1] = pack('>BI6I7', count, due, last)

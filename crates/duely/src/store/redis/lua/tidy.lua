@@ -109,7 +109,7 @@ local function tidy()
     local keys = timers_due(GATES, TIDY)
     load_lanes(keys)
     for _, key in ipairs(keys) do
-      set_gate(lanes[key], 0)
+      set_gate(key, lanes[key], 0)
       lanes[key].moved = true
     end
     trim_history(DONE)
