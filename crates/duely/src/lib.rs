@@ -40,6 +40,7 @@
 //! | `redis` | `redis://`, `rediss://`, `redis+cluster://`, `redis+sentinel://` | Yes |
 //! | `rabbitmq` | `amqp://`, `amqps://` | No |
 
+#![warn(missing_debug_implementations)]
 #![cfg_attr(
     not(all(feature = "sqlite", feature = "redis")),
     allow(unused, reason = "each store uses only a part of what the stores share")

@@ -120,6 +120,12 @@ impl<T> NewJob<T> {
     job_options!();
 }
 
+impl<T> std::fmt::Debug for NewJob<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NewJob").field("id", &self.draft.id).finish_non_exhaustive()
+    }
+}
+
 impl Draft {
     pub(crate) fn new(payload: Result<Bytes>) -> Self {
         Self {
@@ -140,12 +146,13 @@ impl Draft {
     /// Checks everything that needs no store.
     pub(crate) fn check(self, spelling: Spelling, max_payload: usize) -> Result<Outgoing> {
         let payload = self.payload?;
-        check_size("payload", payload.len(), max_payload)?;
+        let advice = "; send a reference to the data, or raise `max_payload` in the store URL";
+        check_size("payload", payload.len(), max_payload, advice)?;
         if let Some(key) = &self.key {
             check_key(key)?;
         }
         let size = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        check_size("set of headers", size, MAX_HEADERS)?;
+        check_size("set of headers", size, MAX_HEADERS, "")?;
         if self.past.is_none() {
             self.headers.keys().try_for_each(|name| check_header(name))?;
         }
@@ -185,14 +192,10 @@ impl Draft {
     }
 }
 
-fn check_size(what: &str, size: usize, limit: usize) -> Result<()> {
+fn check_size(what: &str, size: usize, limit: usize, advice: &str) -> Result<()> {
     if size <= limit {
         return Ok(());
     }
-    let advice = match what {
-        "payload" => "; send a reference to the data, or raise `max_payload` in the store URL",
-        _ => "",
-    };
     let message = format!("the {what} is {size} bytes, and the limit is {limit}{advice}");
     Err(Error::new(ErrorKind::TooLarge, message))
 }
@@ -201,11 +204,11 @@ pub(crate) fn check_id(id: &str) -> Result<()> {
     if id.is_empty() {
         return Err(Error::invalid("the id is empty"));
     }
-    check_size("id", id.len(), MAX_ID)
+    check_size("id", id.len(), MAX_ID, "")
 }
 
 pub(crate) fn check_key(key: &str) -> Result<()> {
-    check_size("key", key.len(), MAX_ID)?;
+    check_size("key", key.len(), MAX_ID, "")?;
     if key.is_empty() || key.contains('\0') {
         return Err(Error::invalid(format!("the key {key:?} is empty or holds a NUL character")));
     }

@@ -48,6 +48,12 @@ impl Sending {
     job_options!();
 }
 
+impl std::fmt::Debug for Sending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sending").field("queue", &self.queue).finish_non_exhaustive()
+    }
+}
+
 impl IntoFuture for Sending {
     type Output = Result<Sent>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
@@ -60,7 +66,8 @@ impl IntoFuture for Sending {
 impl<T> Queue<T> {
     /// Sends one job. Once this returns `Ok`, the job is stored.
     ///
-    /// Sends that are made at the same time share one call to the store.
+    /// Sends that are made at the same time share calls to the store, and have no order among
+    /// themselves.
     pub fn send(&self, payload: impl Payload<T>) -> Sending {
         Sending { queue: self.untyped(), draft: Draft::new(payload.encode()) }
     }

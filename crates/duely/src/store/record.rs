@@ -1,9 +1,9 @@
 //! A job as a store holds it.
 
-use crate::Priority;
 use crate::codec::Headers;
 use crate::id::Handle;
 use crate::time::Millis;
+use crate::{Failure, Priority};
 use bytes::Bytes;
 
 /// After this many lapsed leases a job is suspected of crashing its worker. A worker runs one
@@ -11,6 +11,8 @@ use bytes::Bytes;
 pub(crate) const SUSPECT_LAPSES: u32 = 2;
 /// After this many it is dead.
 pub(crate) const MAX_LAPSES: u32 = 5;
+/// The error that a lapse leaves. `tidy.lua` has its twin.
+pub(crate) const LAPSED: &str = "its lease lapsed: the worker crashed, froze or lost the store";
 
 /// A stored job.
 #[derive(Clone, Debug)]
@@ -40,6 +42,13 @@ impl Record {
 
     pub(crate) fn is_suspect(&self) -> bool {
         self.lapses >= SUSPECT_LAPSES
+    }
+
+    pub(crate) fn note_error(&mut self, at: Millis, error: &str) {
+        let mut failures = Failure::decode(&self.errors);
+        let at = crate::time::from_millis(at);
+        failures.push(Failure { at, attempt: self.attempts, error: error.into() });
+        self.errors = Failure::encode(&failures).into();
     }
 }
 

@@ -3,11 +3,10 @@
 use super::layout::{Ladder, Place};
 use super::properties::Origin;
 use super::{now, serial};
-use crate::Failure;
 use crate::id::{Handle, Spelling};
 use crate::queue::unsupported;
-use crate::store::{Due, MAX_LAPSES, Outgoing, Record, Verdict};
-use crate::time::{Millis, from_millis, system_micros};
+use crate::store::{Due, LAPSED, MAX_LAPSES, Outgoing, Record, Verdict};
+use crate::time::{Millis, system_micros};
 use std::sync::Arc;
 
 pub(super) struct Message {
@@ -80,7 +79,7 @@ impl Message {
     pub(super) fn lapse(&mut self, times: u32) {
         for _ in 0..times.min(MAX_LAPSES) {
             self.record.lapses = self.record.lapses.saturating_add(1);
-            self.note("its lease lapsed: the worker crashed, froze or lost the store");
+            self.note(LAPSED);
         }
         if self.record.lapses >= MAX_LAPSES {
             self.died = Some(now());
@@ -102,9 +101,6 @@ impl Message {
     }
 
     fn note(&mut self, error: impl ToString) {
-        let mut failures = Failure::decode(&self.record.errors);
-        let (at, attempt) = (from_millis(now()), self.record.attempts);
-        failures.push(Failure { at, attempt, error: error.to_string() });
-        self.record.errors = Failure::encode(&failures).into();
+        self.record.note_error(now(), &error.to_string());
     }
 }

@@ -3,7 +3,7 @@
 use super::books::{Books, NEVER, sql};
 use super::jobs::{INLINE, Job, Place, SUCCESSOR};
 use crate::id::Handle;
-use crate::store::{Accepted, Due, End, Outgoing, Past, Record};
+use crate::store::{Accepted, Due, End, Outgoing};
 use crate::{Outcome, Result};
 
 fn stored(outcome: Outcome, job: &Job) -> Accepted {
@@ -110,22 +110,7 @@ impl Books<'_> {
 
     /// The job as it would be stored, but for its serial.
     fn draft(&self, new: Outgoing) -> Job {
-        let unborn = || Past { sent_at: self.now, attempts: 0, errors: Vec::new(), ended: None };
-        let past = new.past.map_or_else(unborn, |past| *past);
-        let record = Record {
-            handle: new.handle.unwrap_or(Handle::Generated { due: 0, serial: 0 }),
-            serial: 0,
-            due: self.resolve(new.due),
-            sent_at: past.sent_at,
-            expires: new.expires.map(|expires| self.resolve(expires)),
-            priority: new.priority,
-            key: new.key,
-            attempts: past.attempts,
-            lapses: 0,
-            errors: past.errors.into(),
-            headers: new.headers,
-            payload: new.payload,
-        };
+        let record = new.into_record(0, self.txn.now, self.rules.delay);
         Job {
             holds: record.attempts > 0,
             record,

@@ -3,7 +3,7 @@
 use super::books::{Books, sql, to_blob};
 use super::jobs::{Job, LOW, Place, RUNNING, SUSPECT, select};
 use crate::Result;
-use crate::store::{Exchange, Lease, MAX_BYTES, MAX_JOBS, Record};
+use crate::store::{Exchange, Lease, MAX_BYTES, MAX_JOBS, Record, START};
 
 /// The jobs taken so far. Their rows have not moved yet.
 struct Taken {
@@ -65,7 +65,7 @@ impl Books<'_> {
             let key = job.record.key.clone().filter(|_| followers > 0);
             self.take(job, taken)?;
             count += 1;
-            let lane = key.map(|key| self.lane_front(&key, (0, 0), followers + 1)).transpose()?;
+            let lane = key.map(|key| self.lane_front(&key, START, followers + 1)).transpose()?;
             for follower in lane.into_iter().flatten().skip(1) {
                 if taken.is_full() || follower.record.due > self.now || follower.band() == SUSPECT {
                     break;

@@ -63,6 +63,8 @@ fn wait_for_lock(tries: i32) -> bool {
     tries < 30_000
 }
 
+// For `?` in this store. Users may have any of several versions of rusqlite.
+#[doc(hidden)]
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let kind = match error.sqlite_error_code() {

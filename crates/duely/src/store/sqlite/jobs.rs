@@ -2,9 +2,9 @@
 
 use super::books::{Books, number, sql};
 use crate::id::Handle;
-use crate::store::{DAMAGED, End, Record, SUSPECT_LAPSES};
+use crate::store::{DAMAGED, End, Record};
 use crate::time::Millis;
-use crate::{Failure, Priority, Result};
+use crate::{Priority, Result};
 use bytes::Bytes;
 use rusqlite::Row;
 use rusqlite::types::FromSql;
@@ -106,7 +106,7 @@ impl Job {
 
     /// The band that it is claimed from.
     pub(super) fn band(&self) -> u64 {
-        if self.record.lapses >= SUSPECT_LAPSES { SUSPECT } else { self.record.priority as u64 }
+        if self.record.is_suspect() { SUSPECT } else { self.record.priority as u64 }
     }
 
     pub(super) fn turn(&self) -> Millis {
@@ -119,13 +119,6 @@ impl Job {
 
     pub(super) fn end(&self) -> Option<End> {
         End::from_band(self.place.band)
-    }
-
-    pub(super) fn note_error(&mut self, at: Millis, error: &str) {
-        let mut failures = Failure::decode(&self.record.errors);
-        let at = crate::time::from_millis(at);
-        failures.push(Failure { at, attempt: self.record.attempts, error: error.into() });
-        self.record.errors = Failure::encode(&failures).into();
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::books::{Books, from_blob, number, optional, sql, to_blob};
 use super::jobs::{BEHIND, Job, Place, select};
-use crate::store::{Rules, Window};
+use crate::store::{Rules, START, Window};
 use crate::time::{LATEST, Millis};
 use crate::{Error, Result};
 
@@ -128,7 +128,7 @@ impl Books<'_> {
         if lane.jobs == 0 {
             return Ok(());
         }
-        let first = self.lane_front(key, (0, 0), 1)?.pop().ok_or_else(|| Error::damaged("key"))?;
+        let first = self.lane_front(key, START, 1)?.pop().ok_or_else(|| Error::damaged("key"))?;
         if let Some(head) = lane.head.take_if(|head| allowed > self.now || *head != first.place) {
             let old = self.job_at(head)?.ok_or_else(|| Error::damaged("key"))?;
             self.shift(head, BEHIND, old.record.due)?;

@@ -5,7 +5,7 @@ use super::books::{Books, NEVER, sql};
 use super::jobs::{BEHIND, Job, RUNNING, SUCCESSOR, select};
 use crate::Result;
 use crate::id::Handle;
-use crate::store::{Due, End, MAX_LAPSES, Verdict};
+use crate::store::{Due, End, LAPSED, MAX_LAPSES, Verdict};
 use crate::time::Millis;
 
 impl Books<'_> {
@@ -110,7 +110,7 @@ impl Books<'_> {
 
     pub(super) fn bury_expired(&mut self, mut job: Job) -> Result<()> {
         let at = job.record.expires.unwrap_or(self.now);
-        job.note_error(at, "expired");
+        job.record.note_error(at, "expired");
         self.add_ended(&mut job, End::Dead, at)
     }
 
@@ -141,17 +141,14 @@ impl Books<'_> {
             job.holds = !matches!(verdict, Some(Snooze { .. }));
         }
         match verdict {
-            Some(Retry { error, .. } | Dead { error }) => job.note_error(self.now, error),
+            Some(Retry { error, .. } | Dead { error }) => job.record.note_error(self.now, error),
             Some(Snooze { reason, .. } | Hold { reason, .. }) if !reason.is_empty() => {
-                job.note_error(self.now, reason)
+                job.record.note_error(self.now, reason)
             }
             Some(Assign { key }) => (job.record.key, job.holds) = (Some(key.clone()), false),
             Some(_) => {}
             None => {
-                job.note_error(
-                    self.now,
-                    "its lease lapsed: the worker crashed, froze or lost the store",
-                );
+                job.record.note_error(self.now, LAPSED);
                 (job.record.lapses, job.holds) = (job.record.lapses + 1, true);
             }
         }

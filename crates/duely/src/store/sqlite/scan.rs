@@ -3,7 +3,7 @@
 use super::books::{Books, NEVER, sql};
 use super::jobs::{Job, RUNNING, SUCCESSOR, SUSPECT, select};
 use crate::id::Handle;
-use crate::store::{Cursor, End, Found, Lane, Listed, MAX_BYTES, Section, Status};
+use crate::store::{Cursor, End, Found, Lane, Listed, MAX_BYTES, START, Section, Status};
 use crate::{Error, Result};
 
 impl Books<'_> {
@@ -85,7 +85,7 @@ impl Books<'_> {
         let lane = |key: String| {
             let lane = self.load_lane(&key)?;
             let first =
-                self.lane_front(&key, (0, 0), 1)?.pop().ok_or_else(|| Error::damaged("key"))?;
+                self.lane_front(&key, START, 1)?.pop().ok_or_else(|| Error::damaged("key"))?;
             Ok(Lane {
                 key,
                 jobs: lane.jobs,
