@@ -5,16 +5,18 @@
 -- Returns the stale slots, the renewed leases' marks, the new leases, when to ask again, whether a
 -- suspect is due, whether the rate held a job back, and the document if the caller's is old.
 
-local known_version, worker, length = next_number(), next_text(), next_number()
-local want, followers, suspect, each = next_number(), next_number(), next_number(), next_number()
-local to_renew = next_text()
+local request = {
+  version = next_number(), worker = next_text(), length = next_number(), max = next_number(),
+  followers = next_number(), suspect = next_number() == 1, lease_each = next_number() == 1,
+  renew = next_text(),
+}
 
 local function settle_all()
   local stale, rest, handles, done = {}, {}, {}, {}
   for i = argument + 1, #ARGV do
     local verdict, token, wait, text, at = read('>Bc7I6I2c0', ARGV[i])
     local lease, slots = load_lease(token), { read('>' .. ('I2'):rep((#ARGV[i] - at + 1) / 2), ARGV[i], at) }
-    local marks, quick, closed = lease and lease.marks or {}, verdict == FINISHED and rules.keep_done == 0, 0
+    local marks, quick, closed = lease and lease.marks or {}, verdict == Verdict.FINISHED and rules.keep_done == 0, 0
     -- The last value that `read` gives is its position.
     for j = 1, #slots - 1 do
       local slot = slots[j] + 1
@@ -38,7 +40,7 @@ local function settle_all()
     end
   end
   for _, handle in ipairs(drop_done(done)) do
-    handles[#handles + 1], rest[#rest + 1] = handle, { handle, FINISHED, 0, '' }
+    handles[#handles + 1], rest[#rest + 1] = handle, { handle, Verdict.FINISHED, 0, '' }
   end
   load_jobs(handles)
   local keys = {}
@@ -55,11 +57,11 @@ end
 
 local function renew_all()
   local marks = {}
-  for at = 1, #to_renew, 7 do
-    local lease = load_lease(to_renew:sub(at, at + 6))
+  for at = 1, #request.renew, 7 do
+    local lease = load_lease(request.renew:sub(at, at + 6))
     marks[#marks + 1] = lease and string.char(unpack(lease.marks)) or ''
     if lease then
-      set_timer(DEADLINES, lease.token, soon + length)
+      set_timer(DEADLINES, lease.token, soon + request.length)
     end
   end
   return marks
@@ -67,10 +69,10 @@ end
 
 -- Returns the new leases, when to ask again, whether a suspect is due, and whether it was throttled.
 local function claim()
-  local most, filed_left = min(allowance(), MAX_JOBS), MAX_FILED
-  for band = suspect == 1 and SUSPECT or 1, LOW do
+  local want, most, filed_left = request.max, min(allowance(), MAX_JOBS), MAX_FILED
+  for band = request.suspect and SUSPECT or 1, LOW do
     if want > 0 and taken_jobs < most and taken_bytes < MAX_BYTES and filed_left > 0 then
-      local count, filed = take(band, band == SUSPECT and 1 or min(want, most), followers, most, filed_left)
+      local count, filed = take(band, band == SUSPECT and 1 or min(want, most), request.followers, most, filed_left)
       want, filed_left = want - count, filed_left - filed
     end
   end
@@ -82,16 +84,16 @@ local function claim()
   local throttled, suspects = next_start > 0 and next_due <= now, next_start == 0 and next_suspect <= now
   -- What was claimed in this very call is no reason to wake anyone.
   wake_at = max(wake_at, min(next_due, next_suspect, tidy_at))
-  local leased = lease_taken(each == 1, worker, length)
+  local leased = lease_taken(request.lease_each, request.worker, request.length)
   local next_time = max(suspects and next_due or min(next_due, next_suspect), next_start)
   return leased, min(next_time, tidy_at), suspects and 1 or 0, throttled and 1 or 0
 end
 
 local answer = { settle_all(), renew_all(), {}, NEVER, 0, 0, {} }
 tidy()
-if known_version ~= version then
+if request.version ~= version then
   answer[7] = { version, call('HGET', META, 'document') or '' }
-elseif want == 0 or rules.paused then
+elseif request.max == 0 or rules.paused then
   answer[4] = tidy_at
 else
   answer[3], answer[4], answer[5], answer[6] = claim()

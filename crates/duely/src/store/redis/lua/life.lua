@@ -112,39 +112,40 @@ local function drop_done(handles)
   return others
 end
 
--- Verdicts.
-local FINISHED, RETRY, FAILED, EXPIRED, SNOOZE, HOLD, STOPPED, UNSTARTED, ASSIGN, LAPSED =
-  1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+local Verdict = {
+  FINISHED = 1, RETRY = 2, FAILED = 3, EXPIRED = 4, SNOOZE = 5, HOLD = 6, STOPPED = 7, UNSTARTED = 8,
+  ASSIGN = 9, LAPSED = 10,
+}
 
 local function settle(job, verdict, wait, text)
   local lane, successor = delist(job, true), take_successor(job)
   local again_at = resolve(AFTER, wait)
-  if lane and verdict ~= UNSTARTED and verdict ~= ASSIGN and verdict ~= EXPIRED then
+  if lane and verdict ~= Verdict.UNSTARTED and verdict ~= Verdict.ASSIGN and verdict ~= Verdict.EXPIRED then
     lane.ran = true
-    lane.hold = verdict == HOLD and max(lane.hold, again_at) or lane.hold
+    lane.hold = verdict == Verdict.HOLD and max(lane.hold, again_at) or lane.hold
   end
-  if verdict <= FAILED then
+  if verdict <= Verdict.FAILED then
     job.attempts = min(job.attempts + 1, 2 ^ 32 - 1)
   end
-  local has_reason = (verdict == SNOOZE or verdict == HOLD) and text ~= ''
-  if verdict == RETRY or verdict == FAILED or verdict == LAPSED or has_reason then
+  local has_reason = (verdict == Verdict.SNOOZE or verdict == Verdict.HOLD) and text ~= ''
+  if verdict == Verdict.RETRY or verdict == Verdict.FAILED or verdict == Verdict.LAPSED or has_reason then
     note_error(job, now, text)
   end
-  if verdict == RETRY or verdict == SNOOZE or verdict == HOLD then
-    job.due, job.holds, job.lapses = again_at, verdict == SNOOZE and 0 or 1, 0
-  elseif verdict == LAPSED then
+  if verdict == Verdict.RETRY or verdict == Verdict.SNOOZE or verdict == Verdict.HOLD then
+    job.due, job.holds, job.lapses = again_at, verdict == Verdict.SNOOZE and 0 or 1, 0
+  elseif verdict == Verdict.LAPSED then
     job.holds, job.lapses = 1, job.lapses + 1
-  elseif verdict == ASSIGN then
+  elseif verdict == Verdict.ASSIGN then
     job.key, job.holds = text, 0
   end
 
   if job.cancelled == 1 then
     forget(job)
-  elseif verdict == FINISHED then
+  elseif verdict == Verdict.FINISHED then
     retire(job, now)
-  elseif verdict == EXPIRED then
+  elseif verdict == Verdict.EXPIRED then
     bury_expired(job)
-  elseif verdict == FAILED or job.lapses >= MAX_LAPSES then
+  elseif verdict == Verdict.FAILED or job.lapses >= MAX_LAPSES then
     add_ended(job, DEAD, now)
   elseif successor then
     forget(job)

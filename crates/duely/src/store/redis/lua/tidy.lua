@@ -72,7 +72,7 @@ local function recover()
     local lease = load_lease(token)
     for slot, mark in ipairs(lease.marks) do
       if mark ~= CLOSED then
-        settle(job_at(lease, slot), LAPSED, 0, 'its lease lapsed: the worker crashed, froze or lost the store')
+        settle(job_at(lease, slot), Verdict.LAPSED, 0, 'its lease lapsed: the worker crashed, froze or lost the store')
         set_mark(lease, slot, CLOSED)
         count = count + 1
       end
