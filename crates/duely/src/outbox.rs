@@ -14,6 +14,8 @@ use tokio::sync::{Notify, oneshot};
 
 /// A call is not cut short of this many jobs, as each has a cost of its own.
 const WORTH_A_CALL: usize = 32;
+/// More calls at once would gain nothing, and would hold up the workers that share the connection.
+const MOST_CALLS: usize = 3;
 
 type Reply = oneshot::Sender<Result<Accepted>>;
 
@@ -87,7 +89,9 @@ impl Flusher {
                 let mut trays = duely.0.outbox.0.lock();
                 let tray = trays.get_mut(queue).expect("only its flusher removes a tray");
                 tray.under_way -= answered;
-                while let Some((jobs, replies)) = tray.next_call() {
+                while calls.len() < MOST_CALLS
+                    && let Some((jobs, replies)) = tray.next_call()
+                {
                     calls.push(call(duely, queue, jobs, replies));
                 }
                 if calls.is_empty() {

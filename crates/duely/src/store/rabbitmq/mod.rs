@@ -46,7 +46,7 @@ pub(super) struct RabbitMq {
     documents: Mutex<HashMap<String, Document>>,
     consumers: Consumers,
     listings: dead::Listings,
-    /// Each publish to a topic takes a channel, of which a connection has about 2,000.
+    /// Each send or publish takes a channel, of which a connection has about 2,000.
     publishes: Semaphore,
 }
 
@@ -115,6 +115,7 @@ impl Store for RabbitMq {
         let queue = Arc::from(queue);
         // So that a job on the ladder has somewhere to go, and a mistake there is the sender's.
         self.link.ensure(&Place::Ready(Arc::clone(&queue))).await?;
+        let _turn = self.publishes.acquire().await;
         let now = system_micros();
         let pack = |job: Outgoing| {
             let is_usual = job.due == Due::Default;
