@@ -84,7 +84,9 @@ impl Books<'_> {
         }
         let key = job.record.key.as_deref();
         if found.is_none() && !always_room && self.refusal(key)?.is_some() {
-            self.expire()?;
+            if !std::mem::replace(&mut self.has_expired, true) {
+                self.expire()?;
+            }
             if let Some(refusal) = self.refusal(key)? {
                 return Ok(refusal);
             }

@@ -53,6 +53,8 @@ pub(super) struct Books<'a> {
     pub wake_at: Millis,
     pub check: bool,
     pub rules_changed: bool,
+    /// A call buries expired jobs once, however many sends it refuses.
+    pub has_expired: bool,
     signals: i64,
 }
 
@@ -81,6 +83,7 @@ impl<'a> Books<'a> {
             wake_at: NEVER,
             check: false,
             rules_changed: false,
+            has_expired: false,
             signals: 0,
         };
         let select = "SELECT id, serial, tidy_at, counts, signals, version, rules FROM queues WHERE name = ?";

@@ -83,7 +83,7 @@ impl Books<'_> {
         }
         taken.places.push(job.place);
         let record = self.whole(job)?;
-        taken.bytes += record.payload.len();
+        taken.bytes += record.payload.len() + record.headers.len() + record.errors.len();
         taken.jobs.push(record);
         Ok(())
     }

@@ -38,9 +38,12 @@ impl Lane {
         (allowed.min(LATEST), forgotten.min(LATEST))
     }
 
-    fn note_end(&mut self, at: Millis, rules: &Rules) {
+    /// Remembers that an attempt ended, and forgets the ends that no limit looks at.
+    fn note_end(&mut self, now: Millis, at: Millis, rules: &Rules) {
         let keep =
             rules.key_rate.iter().map(|window| window.0).fold(rules.key_gap.min(1), u64::max);
+        let longest = rules.key_rate.iter().map(|window| window.1).max().unwrap_or(0);
+        self.ends.drain(..self.ends.iter().take_while(|&&end| end + longest < now).count());
         self.ends.push(at);
         self.ends.drain(..self.ends.len().saturating_sub(keep as usize));
     }
@@ -119,7 +122,7 @@ impl Books<'_> {
     /// Makes the right job the head, or none.
     fn advance(&mut self, key: &str, lane: &mut Lane) -> Result<()> {
         if lane.ran {
-            lane.note_end(self.soon(), &self.rules);
+            lane.note_end(self.now, self.soon(), &self.rules);
         }
         let (allowed, forgotten) = lane.times(&self.rules);
         lane.gate =

@@ -20,6 +20,22 @@ async fn ten_thousand_lapsed_jobs_are_all_recovered(bed: Clocked) {
 }
 
 #[apply(every_catalog)]
+async fn a_thousand_running_jobs_are_all_cancelled(bed: Clocked) {
+    bed.queue.send_all((0..1000).map(|_| NewJob::new("a"))).await?;
+    while !bed.claim().await.is_empty() {}
+    assert_eq!(bed.queue.cancel_all(&Filter::all().state(JobState::Running)).await?, 1000);
+    assert_eq!(bed.at(30_000).counts().await, [0; 5]);
+}
+
+#[apply(every_catalog)]
+async fn a_claim_counts_headers_towards_its_size(bed: Clocked) {
+    let job = |_| NewJob::new("a").header("note", "x".repeat(8000));
+    bed.queue.send_all((0..400).map(job)).await?;
+    let claimed = bed.queue.claim(400, ms(0)).await?.len();
+    assert!((250..270).contains(&claimed), "{claimed} jobs are not about 2 MiB");
+}
+
+#[apply(every_catalog)]
 async fn a_backlog_for_one_instant_drains_beside_cancels_and_another_queue(bed: Clocked) {
     const JOBS: usize = 20_000;
     bed.set("keep_done=1h").await;

@@ -50,3 +50,29 @@ async fn drained_keys_and_purged_jobs_leave_no_redis_key() -> anyhow::Result<()>
     assert!(keys.iter().map(size).sum::<u64>() < 4096);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_key_far_below_its_rate_remembers_only_its_window() -> anyhow::Result<()> {
+    let server = Redis::start();
+    let bed = Clocked::open(&server.url()).await;
+    bed.set("key_rate=1000/1s").await;
+    bed.queue.send_all((0..200).map(|_| NewJob::new("a").key("k"))).await?;
+    for turn in 0..199 {
+        bed.settle(&bed.at(turn * 500).take("a").await, Settle::Done).await;
+    }
+    let keys: Vec<String> = server.run("KEYS", "*:keys");
+    assert!(server.run::<u64>("HSTRLEN", (&keys[0], "k")) < 100);
+    Ok(())
+}
+
+#[tokio::test]
+async fn finding_one_job_of_a_pack_gives_no_other_a_record() -> anyhow::Result<()> {
+    let server = Redis::start();
+    let bed = Clocked::open(&server.url()).await;
+    let sent = bed.queue.send_all(["a", "b", "c", "d", "e"].map(NewJob::new)).await?;
+    assert_eq!(bed.job(&sent[2].id).await.payload, "c");
+    let keys: Vec<String> = server.run("KEYS", "*:jobs");
+    assert_eq!(server.run::<u64>("HLEN", &keys[0]), 1);
+    assert_eq!(bed.drain().await, "a b c d e");
+    Ok(())
+}

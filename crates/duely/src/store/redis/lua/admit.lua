@@ -33,6 +33,9 @@ local function recently_done(handle)
   return job and job.ended_at + rules.dedupe_for > now and job or nil
 end
 
+-- A script buries expired jobs once, however many sends it refuses.
+local has_expired = false
+
 -- Returns the outcome, and the job that now has the id.
 local function admit(new, always_room)
   local job = new.job
@@ -73,7 +76,8 @@ local function admit(new, always_room)
     end
   end
   if not found and not always_room and refusal(job) then
-    if tidy_at <= now then
+    if tidy_at <= now and not has_expired then
+      has_expired = true
       expire()
     end
     if refusal(job) then

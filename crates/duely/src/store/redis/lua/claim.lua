@@ -13,7 +13,8 @@ local function take_pointer(member, record)
     return take_pointer(member, encode(decode_filed(pointed_at(member), record or '')))
   end
   local index = #taken + 1
-  taken[index], taken_jobs, taken_bytes = member, taken_jobs + 1, taken_bytes + size
+  taken[index], taken_jobs = member, taken_jobs + 1
+  taken_bytes = taken_bytes + #record + (size > INLINE and size or 0)
   records[index] = size > INLINE and { record, payload_apart(job_serial, size) } or record
   return key
 end

@@ -87,12 +87,17 @@ local function lane_times(lane)
   return min(allowed, LATEST), min(forgotten, LATEST)
 end
 
-local function ends_to_keep()
-  local keep = rules.key_gap > 0 and 1 or 0
+-- Remembers that an attempt ended, and forgets the ends that no limit looks at.
+local function note_end(lane)
+  local keep, longest = min(rules.key_gap, 1), 0
   for _, window in ipairs(rules.key_rate) do
-    keep = max(keep, window[1])
+    keep, longest = max(keep, window[1]), max(longest, window[2])
   end
-  return keep
+  local from = max(#lane.ends - 6 * (keep - 1), 0) + 1
+  while from < #lane.ends and read('>I6', lane.ends, from) + longest < now do
+    from = from + 6
+  end
+  lane.ends = keep > 0 and sub(lane.ends, from) .. pack('>I6', soon) or ''
 end
 
 local function set_gate(key, lane, time)
@@ -105,9 +110,9 @@ local function set_gate(key, lane, time)
 end
 
 -- Makes the right job the head, or none. Returns the pointer that a new head had until now.
-local function advance(key, lane, keep)
-  if lane.ran then
-    lane.ends = keep > 0 and (lane.ends .. pack('>I6', soon)):sub(-6 * keep) or ''
+local function advance(key, lane)
+  if lane.ran and (rules.key_gap > 0 or rules.key_rate[1] or lane.ends ~= '') then
+    note_end(lane)
   end
   local allowed, forgotten = lane_times(lane)
   if lane.jobs == 0 then
@@ -135,11 +140,11 @@ local function advance(key, lane, keep)
 end
 
 local function save_lanes()
-  local keep, saved, count, behind, heads, promoted = ends_to_keep(), {}, 0, {}, {}, 0
+  local saved, count, behind, heads, promoted = {}, 0, {}, {}, 0
   for i = 1, #touched do
     local key = touched[i]
     local lane = lanes[key]
-    local was = lane.moved and not is_busy(lane) and advance(key, lane, keep)
+    local was = lane.moved and not is_busy(lane) and advance(key, lane)
     if was then
       promoted = promoted + 1
       behind[promoted], heads[2 * promoted - 1], heads[2 * promoted] = was, '0', lane.head

@@ -55,6 +55,16 @@ local function handle_at(lease, slot)
   return generated_handle(due, last - count + place)
 end
 
+local function slot_of(lease, handle)
+  if not lease.slots then
+    lease.slots = {}
+    for slot = 1, #lease.marks do
+      lease.slots[handle_at(lease, slot)] = slot
+    end
+  end
+  return lease.slots[handle]
+end
+
 local function job_at(lease, slot)
   if lease.marks[slot] ~= PACKED then
     return load_job(handle_at(lease, slot))

@@ -25,20 +25,41 @@ local function file_waiting(due, job_serial)
   end
 end
 
-local all_leases
+-- The open leases that hold packs, read once for all the jobs that a script looks for: those of one
+-- job by its serial, and the others in a list.
+local alone, shared
+
+local function leases_spanning(due, job_serial)
+  if not alone then
+    alone, shared = {}, {}
+    local all = ask('HGETALL', LEASES)
+    for i = 1, #all, 2 do
+      local _, _, first_serial, last_serial = read(LEASE, all[i + 1])
+      if last_serial == first_serial + 1 then
+        alone[last_serial] = all[i]
+      elseif last_serial > 0 then
+        shared[#shared + 1] = { all[i], read(LEASE, all[i + 1]) }
+      end
+    end
+  end
+  local tokens = { alone[job_serial] }
+  for _, span in ipairs(shared) do
+    local token, first_due, last_due, first_serial, last_serial = unpack(span)
+    if first_due <= due and due <= last_due and first_serial <= job_serial and job_serial <= last_serial then
+      tokens[#tokens + 1] = token
+    end
+  end
+  return tokens
+end
 
 local function file_running(handle, due, job_serial)
-  all_leases = all_leases or ask('HGETALL', LEASES)
-  for i = 1, #all_leases, 2 do
-    local first_due, last_due, first_serial, last_serial = read('>I6I6I7I7', all_leases[i + 1])
-    local spans = first_due <= due and due <= last_due and first_serial <= job_serial and job_serial <= last_serial
-    local lease = spans and load_lease(all_leases[i])
-    for slot, mark in ipairs(lease and lease.marks or {}) do
-      if mark == PACKED and handle_at(lease, slot) == handle then
-        save(job_at(lease, slot))
-        put(RUNNING, handle, pack('>c7I2', lease.token, slot))
-        return set_mark(lease, slot, FILED)
-      end
+  for _, token in ipairs(leases_spanning(due, job_serial)) do
+    local lease = load_lease(token)
+    local slot = lease and slot_of(lease, handle)
+    if slot and lease.marks[slot] == PACKED then
+      save(job_at(lease, slot))
+      put(RUNNING, handle, pack('>c7I2', token, slot))
+      return set_mark(lease, slot, FILED)
     end
   end
 end
