@@ -73,8 +73,11 @@ impl<T> Queue<T> {
         let (due, ended) = (Rfc3339(job.due), Rfc3339(job.ended_at.unwrap_or(job.due)));
         let (attempt, worker) = (job.attempt, job.worker.as_deref().unwrap_or_default());
         let error = job.last_error().unwrap_or("no reason was recorded");
+        // A hold, a snooze or a lapse spends no attempt, so its entry repeats the number before it.
+        let put_off =
+            matches!(&job.errors[..], [.., before, last] if before.attempt == last.attempt);
         Ok(Some(match job.state {
-            JobState::Scheduled if attempt > 0 => why(
+            JobState::Scheduled if attempt > 0 && !put_off => why(
                 Reason::Retrying,
                 format!("Waiting for a retry at {due}, after attempt {attempt} failed: {error}"),
                 Some(job.due),
@@ -90,7 +93,7 @@ impl<T> Queue<T> {
         }))
     }
 
-    /// For a job that has spent no attempt. Its error, if any, is the reason for a hold or a snooze.
+    /// For a job whose last error, if it has any, is the reason for a hold or a snooze.
     async fn why_scheduled(&self, job: &JobInfo) -> Result<Why> {
         let due = Rfc3339(job.due);
         // A handler that holds its key back makes the job due when the hold ends.

@@ -40,6 +40,18 @@ async fn why_names_what_a_job_waits_for(bed: Clocked) {
 }
 
 #[apply(every_catalog)]
+async fn why_tells_a_failed_attempt_from_a_snooze_after_it(bed: Clocked) {
+    bed.set("backoff=1s").await;
+    bed.queue.send("a").id("a").await?;
+    let sentence = async || bed.queue.why("a").await.unwrap().unwrap().sentence;
+    bed.fail("a").await;
+    assert!(sentence().await.contains(", after attempt 1 failed: "));
+    let snooze = Settle::Snooze { after: secs(1), reason: Some("not paid".into()) };
+    bed.settle(&bed.at(1000).take("a").await, snooze).await;
+    assert!(sentence().await.ends_with(", after: not paid"));
+}
+
+#[apply(every_catalog)]
 async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(bed: Clocked) {
     bed.queue.send("hi").id("a").header("Secret-Url", "hunter2").await?;
     let (job, page) = (bed.job("a").await, bed.queue.list(&Filter::all(), None, 1).await?);

@@ -33,8 +33,10 @@ function story(job) {
   return h('ol', { class: 'story' },
     event('good', 'Sent', job.sent_at),
     errors[0]?.attempt > 1 && event('quiet', 'Earlier failures are not kept'),
-    errors.map(({ attempt, at, error }) =>
-      event('bad', attempt ? `Attempt ${attempt} failed` : 'Failed before an attempt', at, error)),
+    // A hold, a snooze, a lapse or an expiry spends no attempt.
+    errors.map(({ attempt, at, error }, index) => event('bad',
+      attempt > (errors[index - 1]?.attempt ?? 0) ? `Attempt ${attempt} failed` : 'Did not finish',
+      at, error)),
     // A dead job fell due before its last failure, which says enough.
     job.state !== 'dead' && event(ahead ? 'quiet' : 'good', ahead ? 'Falls due' : 'Fell due', job.due),
     job.worker && event('busy', ['Running on ', exact(job.worker)]),
