@@ -4,6 +4,7 @@ use anyhow::{Error, Result, anyhow};
 use duely_syntax::with_name_meant;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
@@ -44,6 +45,41 @@ impl<'a> File<'a> {
         table.get_mut().extend(entries.filter(|(key, _)| wanted(key.get_ref())));
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.expand_all(value))?;
         T::deserialize(Deserializer::from(table)).map_err(misread)
+    }
+
+    /// The store that it names. A relative SQLite path starts at the file's folder, so that
+    /// commands in different folders agree.
+    pub(crate) fn store(&self) -> Result<Option<String>> {
+        let mut keys: HashMap<String, String> = self.parse(|key| key == "store")?;
+        let Some(url) = keys.remove("store") else {
+            let table = DeTable::parse(&self.text)?;
+            return self.refuse_stray_store(table.get_ref(), true).map(|()| None);
+        };
+        Ok(Some(match (url.strip_prefix("sqlite://"), self.path.parent()) {
+            (Some(file), Some(folder)) => format!("sqlite://{}", folder.join(file).display()),
+            _ => url,
+        }))
+    }
+
+    /// A `store` that is misspelt or under a table would otherwise send jobs to the default store.
+    fn refuse_stray_store(&self, table: &DeTable, is_top: bool) -> Result<()> {
+        for (key, value) in table {
+            let (span, key) = (key.span(), &**key.get_ref());
+            match value.get_ref() {
+                DeValue::String(_) if is_top && key != "listen" => {
+                    let cause = format!("unknown field `{key}`, expected `store` or `listen`");
+                    return Err(self.blame(span, without_value(&cause)));
+                }
+                DeValue::String(_) if key == "store" => {
+                    return Err(self.blame(span, "`store` must come before the first table"));
+                }
+                DeValue::Table(table) => self.refuse_stray_store(table, false)?,
+                DeValue::Array(items) => (items.iter().filter_map(|it| it.get_ref().as_table()))
+                    .try_for_each(|table| self.refuse_stray_store(table, false))?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn expand_all(&self, value: &mut Spanned<DeValue>) -> Result<()> {

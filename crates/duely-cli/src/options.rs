@@ -7,7 +7,6 @@ use clap::Args;
 use duely::{Bytes, Duely, Filter, JobState, Queue, When};
 use duely_syntax::{check_name, parse_duration, parse_time, parse_zone};
 use jiff::tz::TimeZone;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -41,7 +40,7 @@ impl Global {
     /// Opens the store that `duely serve` would.
     pub(crate) async fn connect(&self) -> Result<Duely> {
         let store = match (&self.store, self.config_file()) {
-            (None, Some(path)) => store_in(path).map_err(usage)?,
+            (None, Some(path)) => File::read(path).and_then(|it| it.store()).map_err(usage)?,
             (store, _) => store.clone(),
         };
         Ok(Duely::connect(store.as_deref().unwrap_or(DEFAULT_STORE)).await?)
@@ -54,11 +53,6 @@ impl Global {
     pub(crate) fn zone(&self) -> TimeZone {
         self.tz.as_deref().and_then(|name| parse_zone(name).ok()).unwrap_or_else(TimeZone::system)
     }
-}
-
-fn store_in(path: &Path) -> Result<Option<String>> {
-    let mut keys: HashMap<String, String> = File::read(path)?.parse(|key| key == "store")?;
-    Ok(keys.remove("store"))
 }
 
 /// The queue that was named, or else every queue.

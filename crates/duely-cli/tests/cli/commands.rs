@@ -197,3 +197,22 @@ fn a_command_uses_the_store_of_the_config_file_and_needs_no_other_variable_of_it
     store.run("why q a").fails(1, &["has no job \"a\"", "keep_done"]);
     assert!(store.path("duely.db").exists());
 }
+
+#[test]
+fn a_config_file_never_sends_jobs_to_a_store_that_it_did_not_mean() {
+    let store = Store::sqlite();
+    let write = |file, text| std::fs::write(store.path(file), text).unwrap();
+    for (text, cause) in [
+        ("stor = 'sqlite://a.db'", "unknown key `stor`; did you mean `store`?"),
+        ("[queues.q]\nstore = 'sqlite://a.db'", "line 2: `store` must come before"),
+        ("[[tokens]]\nstore = 'sqlite://a.db'", "line 2: `store` must come before"),
+    ] {
+        write("duely.toml", text);
+        store.run("send q x").fails(2, &[cause]);
+    }
+    std::fs::create_dir(store.path("etc")).unwrap();
+    write("etc/duely.toml", "store = 'sqlite://a.db'");
+    store.ok("send q x --id a --config etc/duely.toml");
+    assert_eq!(store.column("list q --store sqlite://etc/a.db", "id"), ["a"]);
+    assert!(!store.path("duely.db").exists());
+}
