@@ -5,6 +5,7 @@ use crate::job::{self, Body, QUEUE, TOPIC};
 use crate::library::Library;
 use anyhow::{Result, ensure};
 use duely_testbed::Process;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -69,29 +70,41 @@ pub async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
     }
 
     let start = Instant::now();
-    let lines = |output: String| output.lines().count() as u64;
+    let mut printed = String::new();
+    let mut print = |arguments: &[&str]| {
+        printed = shell.run(arguments)?;
+        anyhow::Ok(plan.jobs)
+    };
     let (count, stay) = match plan.task {
         Task::Send if plan.per_call == 1 => (shell.send()?, true),
         Task::Send => shell.run(&["import", QUEUE, "jobs"]).map(|_| (plan.jobs, true))?,
-        Task::Export => (lines(shell.run(&["export", QUEUE])?), true),
+        Task::Export => (print(&["export", QUEUE])?, true),
         Task::Command => {
             shell.work(&mut library).await?;
             (fs::metadata("ran")?.len() / plan.payload as u64, false)
         }
-        _ => (lines(shell.run(&["recv", QUEUE, "--count", &plan.jobs.to_string()])?), false),
+        _ => (print(&["recv", QUEUE, "--count", &plan.jobs.to_string()])?, false),
     };
     let rate = count as f64 / start.elapsed().as_secs_f64();
 
+    if matches!(plan.task, Task::Export | Task::Work) {
+        let ids = ids(&printed)?;
+        let counts = [ids.len(), ids.iter().collect::<HashSet<_>>().len()];
+        ensure!(counts == [count as usize; 2], "jobs and distinct jobs printed are {counts:?}");
+    }
     let left = library.stored().await?;
     let whole = if stay { left == count } else { left == 0 && count == plan.jobs };
     ensure!(whole, "{count} jobs went through, and {left} are stored");
     Ok(figures([("rate", rate)]))
 }
 
+fn ids(lines: &str) -> Result<Vec<String>> {
+    lines.lines().map(|line| Ok(serde_json::from_str::<Listed>(line)?.id)).collect()
+}
+
 impl Desk for Shell {
     async fn list(&mut self) -> Result<Vec<String>> {
-        let lines = self.run(&["list", QUEUE, "--state", "scheduled", "--json"])?;
-        lines.lines().map(|line| Ok(serde_json::from_str::<Listed>(line)?.id)).collect()
+        ids(&self.run(&["list", QUEUE, "--state", "scheduled", "--json"])?)
     }
 
     async fn get(&mut self, id: &str) -> Result<()> {

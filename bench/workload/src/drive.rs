@@ -96,9 +96,9 @@ async fn send<D: Driver>(driver: &mut D, plan: &'static Plan) -> Result<Figures>
     Ok(figures([("rate", rate), ("sent", sent as f64)]))
 }
 
-/// Makes the messages of a timed send, which are due in an hour or over the hour after.
+/// Makes the messages of a timed send, which are due in a day or over the hour after.
 pub fn for_later(plan: &Plan) -> impl Fn(u64) -> Message {
-    let due = now() as u64 + HOUR_MS;
+    let due = now() as u64 + 24 * HOUR_MS;
     move |i| Message::new(i, due_time(plan, i, due, HOUR_MS), plan.payload)
 }
 

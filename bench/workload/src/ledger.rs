@@ -2,7 +2,7 @@
 
 use crate::{Due, Figures, Plan, figures, now};
 use anyhow::{Result, ensure};
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use tokio::sync::Notify;
 
@@ -13,6 +13,8 @@ pub(crate) struct Ledger {
     runs: Vec<AtomicU8>,
     left: AtomicUsize,
     early: AtomicUsize,
+    /// The last job of each key. Empty if jobs have none, or run in other processes.
+    lanes: Vec<AtomicU64>,
     late_ms: Option<Mutex<Vec<f64>>>,
     pub(crate) all_ran: Notify,
 }
@@ -27,6 +29,9 @@ pub fn handle(i: u64, due: u64) {
     if let Some(late_ms) = &ledger.late_ms {
         late_ms.lock().unwrap().push(late);
     }
+    if let Some(key) = (i as usize).checked_rem(ledger.lanes.len()) {
+        assert!(ledger.lanes[key].swap(i, Relaxed) <= i, "a key's jobs ran out of order");
+    }
     let first = ledger.runs[i as usize].fetch_add(1, Relaxed) == 0;
     if first && ledger.left.fetch_sub(1, Relaxed) == 1 {
         ledger.all_ran.notify_one();
@@ -39,6 +44,7 @@ impl Ledger {
             runs: (0..plan.jobs).map(|_| AtomicU8::new(0)).collect(),
             left: AtomicUsize::new(plan.jobs as usize),
             early: AtomicUsize::new(0),
+            lanes: (0..plan.keys).filter(|_| plan.processes == 0).map(|_| 0.into()).collect(),
             late_ms: (plan.due == Due::Paced).then(Mutex::default),
             all_ran: Notify::new(),
         })
@@ -50,7 +56,10 @@ impl Ledger {
         ensure!(wrong == 0, "{wrong} jobs did not run exactly once");
         let mut found = figures([("early", self.early.load(Relaxed) as f64)]);
         if let Some(late_ms) = &self.late_ms {
-            found.extend(lateness(&mut late_ms.lock().unwrap()));
+            // The first sixth warms up the peers that compile as they run.
+            let late_ms = &mut *late_ms.lock().unwrap();
+            let warm = late_ms.len() / 6;
+            found.extend(lateness(&mut late_ms[warm..]));
         }
         Ok(found)
     }

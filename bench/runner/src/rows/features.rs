@@ -36,6 +36,7 @@ pub(super) fn all() -> Vec<Row> {
             rate(library, "drain/1000-queues", in_many_queues(Plan { per_call: 30_000, ..SHORT })),
             rate(library, "drain/4-processes", Plan { processes: 4, ..DRAIN }),
             rate(library, "drain/4-processes-keys", with_keys(Plan { processes: 4, ..DRAIN })),
+            rate(library, "drain/scattered", scattered(DRAIN)),
             rate(library, "drain/batches", with(Feature::Batch, SHORT)),
             rate(library, "drain/retries", retries),
             rate(http, "drain/retries", retries),
@@ -45,7 +46,14 @@ pub(super) fn all() -> Vec<Row> {
             row(library, "feature/schedule-lateness", TICKS, LATE_P50),
         ]);
     }
-    rows
+    let heavy = ["bulk/keys", "bulk/1MiB", "drain/1MiB", "drain/key-rate", "drain/retries"];
+    let is_heavy = |it: &&Row| heavy.iter().any(|name| it.name == format!("redis/feature/{name}"));
+    let script = |it: &Row| {
+        let name = it.name.replace("redis/feature", "script");
+        row(REDIS, &name, it.duely.plan, SCRIPT).at_most(20.0)
+    };
+    let scripts: Vec<_> = rows.iter().filter(is_heavy).map(script).collect();
+    scripts.into_iter().chain(rows).collect()
 }
 
 /// What the library, HTTP and the command line all do. `single` is how each sends one job.

@@ -99,6 +99,8 @@ fn redis() -> Vec<Row> {
         row("script/drain-keys", KEYS, SCRIPT).at_most(20.0),
         row("script/ties", TIES, SCRIPT).at_most(20.0),
         row("script/10x", BIG_DRAIN, SCRIPT).at_most(20.0),
+        row("10x/send-bulk-scattered", scattered(BIG_BULK), JOB_TIME).against_plan(scattered(BULK)).at_most(1.5),
+        row("10x/drain-scattered", scattered(BIG_DRAIN), JOB_TIME).against_plan(scattered(DRAIN)).at_most(1.5),
     ]
 }
 
