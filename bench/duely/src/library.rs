@@ -80,7 +80,7 @@ impl<T: Body> Library<T> {
 impl<T: Body> Driver for Library<T> {
     async fn connect(setup: &'static Setup) -> Result<Self> {
         let (duely, plan) = (Duely::connect(&setup.url).await?, &setup.plan);
-        let queues: Arc<[_]> = (0..plan.queues).map(|i| duely.queue(&queue_name(i))).collect();
+        let queues: Arc<[_]> = (0..plan.queues).map(|i| duely.queue(queue_name(i))).collect();
         if let Some(feature) = plan.feature {
             queues[0].declare(settings(feature)).await?;
         }
