@@ -46,7 +46,7 @@ pub const CASCADE: System = system("base-2 cascade", Kind::RabbitMq, Program::Ca
 pub const CHASQUIMQ: System = system("chasquimq", PLAIN_REDIS, Program::Peer("chasquimq-driver"));
 pub const DISTANT_CHASQUIMQ: System = System { server: Kind::DistantRedis, ..CHASQUIMQ };
 pub const BEE_QUEUE: System = system("bee-queue", PLAIN_REDIS, Program::Node);
-pub const GROUPMQ: System = system("groupmq", PLAIN_REDIS, Program::Node).draining(10_000);
+pub const GROUPMQ: System = system("groupmq", PLAIN_REDIS, Program::Node).draining(30_000);
 pub const BULLMQ: System = system("BullMQ", PLAIN_REDIS, Program::Node).draining(30_000);
 /// BullMQ sleeps in a blocking command, whose timeout Redis looks at `hz` times a second.
 pub const PUNCTUAL_BULLMQ: System = System { server: Kind::Redis(&["--hz", "500"]), ..BULLMQ };

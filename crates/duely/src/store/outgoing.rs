@@ -78,13 +78,15 @@ impl Outgoing {
 
 /// How many jobs from the front fit in one store call.
 pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {
-    let mut bytes = 0;
+    let (mut work, mut bytes) = (0, 0);
     let fits = |job: &&Outgoing| {
-        let room = bytes < MAX_BYTES;
+        let room = work < MAX_JOBS && bytes < MAX_BYTES;
+        // Joining a lane is as much work again.
+        work += 1 + usize::from(job.key.is_some());
         bytes += job.payload.len() + job.headers.len();
         room
     };
-    jobs.take(MAX_JOBS).take_while(fits).count()
+    jobs.take_while(fits).count()
 }
 
 /// When a job is due or expires, before the store has read its clock.
