@@ -1,6 +1,8 @@
 //! The Lua scripts, each put together from the shared files that it needs.
 //!
-//! Those files share one scope, and Lua allows it 200 local names.
+//! Each file sees the names of those before it. All but the first two lie in a function, because
+//! every call defines their functions anew, and Lua finds an outer name faster than a neighbour.
+//! That function may have 200 names of its own, and use 60 from outside.
 
 use redis::Script;
 use std::sync::LazyLock;
@@ -38,19 +40,29 @@ pub(super) const KEYS: [&str; 16] = [
     "starts",
 ];
 
+macro_rules! files {
+    ($($file:literal)+) => { concat!($(include_str!(concat!("lua/", $file, ".lua"))),+) };
+}
+
 // A full server refuses a plain script, which is right for sends. All else must still run, or it
 // could never drain.
 macro_rules! script {
     ($name:ident, $flags:literal, whole queue: $($file:literal)+) => {
-        script!($name, $flags, KEYS.len(),
-            "base" "writes" "due" "records" "lanes" "history" "leases" "mend" "life" "lookup" "tidy" $($file)+);
+        script!($name, $flags, KEYS.len(), source: concat!(
+            files!("base" "writes"),
+            "return (function()\n",
+            files!("due" "records" "lanes" "history" "leases" "mend" "life" "lookup" "tidy" $($file)+),
+            "end)()",
+        ));
     };
-    ($name:ident, $flags:literal, $keys:expr, $($file:literal)+) => {
+    ($name:ident, $flags:literal, $keys:expr, source: $source:expr) => {
         pub(super) static $name: Lua = {
-            const SOURCE: &str =
-                concat!("#!lua", $flags, "\n", $(include_str!(concat!("lua/", $file, ".lua"))),+);
+            const SOURCE: &str = concat!("#!lua", $flags, "\n", $source);
             Lua { source: SOURCE, keys: $keys, hash: LazyLock::new(|| Script::new(SOURCE).get_hash().into()) }
         };
+    };
+    ($name:ident, $flags:literal, $keys:expr, $($file:literal)+) => {
+        script!($name, $flags, $keys, source: files!($($file)+));
     };
 }
 
