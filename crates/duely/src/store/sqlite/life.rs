@@ -2,7 +2,7 @@
 //! The twin of `redis/lua/life.lua`.
 
 use super::books::{Books, NEVER, sql};
-use super::jobs::{BEHIND, Job, RUNNING, SUCCESSOR, select};
+use super::jobs::{BEHIND, Job, Place, RUNNING, SUCCESSOR, select};
 use crate::Result;
 use crate::id::Handle;
 use crate::store::{Due, End, LAPSED, MAX_LAPSES, Verdict};
@@ -17,7 +17,9 @@ impl Books<'_> {
         };
         let lane = self.lane(key)?;
         lane.jobs += 1;
-        lane.moved |= lane.head.is_none_or(|head| job.turn() <= head.at);
+        // Whether it may come before the head, whose place is no earlier than its turn.
+        let leads = |head: Place| (job.turn(), job.record.serial) < (head.at, head.serial);
+        lane.moved |= lane.head.is_none_or(leads);
         self.insert(job, BEHIND, job.record.due)
     }
 
