@@ -28,7 +28,7 @@ pub(crate) use catalog::{
 };
 pub(crate) use exchange::{Claim, Exchange, Exchanged, Lease, Token, Verdict};
 pub(crate) use outgoing::{Accepted, Due, Outgoing, Past, batch_len};
-pub(crate) use record::{DAMAGED, End, LAPSED, MAX_LAPSES, Record, SUSPECT_LAPSES};
+pub(crate) use record::{DAMAGED, End, LAPSED, MAX_LAPSES, Record};
 pub(crate) use rules::{Rules, Stored, Swap, Window};
 pub(crate) use signals::{POLL, Signal, Signals, Watch};
 pub(crate) use tally::{HORIZONS, Tally};
