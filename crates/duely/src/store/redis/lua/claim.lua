@@ -114,9 +114,13 @@ local function lease_taken(each, worker, length)
   end
   local answers = {}
   for i, member in ipairs(taken) do
-    local cut = not records[i] and cutter(member)
-    for _ = 1, cut and byte(member, 15) or 1 do
-      answers[#answers + 1] = add_lease({ cut and cut(1) or member }, { records[i] }, worker, length)
+    if records[i] then
+      answers[#answers + 1] = add_lease({ member }, { records[i] }, worker, length)
+    else
+      local cut = cutter(member)
+      for _ = 1, byte(member, 15) do
+        answers[#answers + 1] = add_lease({ cut(1) }, {}, worker, length)
+      end
     end
   end
   return answers

@@ -6,7 +6,7 @@
 -- Bands 1 to 3 are the priorities. Jobs that wait for their key or their forerunner are BEHIND.
 local SUSPECT, LOW, BEHIND = 0, 3, 4
 local HEAD, POINTER, PACK, PACK_JOBS = '>BI6I7B', '>BI6I7Bc0', '>BI6I7BI6', 32
--- The twin of `DAMAGED` in types.rs.
+-- The twin of `DAMAGED` in record.rs.
 local DAMAGED = 'damaged'
 
 local function pointer(band, time, job)

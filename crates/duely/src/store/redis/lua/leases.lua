@@ -33,12 +33,14 @@ local function member_at(lease, slot)
   if not lease.members then
     local claimed, members, places, count = cmsgpack.unpack(get(CLAIMED, lease.token)), {}, {}, 0
     if #claimed == #lease.marks then
-      members, claimed = claimed, {}
-    end
-    for _, member in ipairs(claimed) do
-      for place = 1, max(byte(member, 15), 1) do
-        count = count + 1
-        members[count], places[count] = member, place
+      -- Each member is one job.
+      members = claimed
+    else
+      for _, member in ipairs(claimed) do
+        for place = 1, max(byte(member, 15), 1) do
+          count = count + 1
+          members[count], places[count] = member, place
+        end
       end
     end
     lease.members, lease.places, lease.unpacked = members, places, {}

@@ -34,11 +34,11 @@ local function leases_spanning(due, job_serial)
     alone, shared = {}, {}
     local all = ask('HGETALL', LEASES)
     for i = 1, #all, 2 do
-      local _, _, first_serial, last_serial = read(LEASE, all[i + 1])
+      local first_due, last_due, first_serial, last_serial = read(LEASE, all[i + 1])
       if last_serial == first_serial + 1 then
         alone[last_serial] = all[i]
       elseif last_serial > 0 then
-        shared[#shared + 1] = { all[i], read(LEASE, all[i + 1]) }
+        shared[#shared + 1] = { all[i], first_due, last_due, first_serial, last_serial }
       end
     end
   end
