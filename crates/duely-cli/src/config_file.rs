@@ -47,18 +47,23 @@ impl<'a> File<'a> {
         T::deserialize(Deserializer::from(table)).map_err(misread)
     }
 
-    /// The store that it names. A relative SQLite path starts at the file's folder, so that
-    /// commands in different folders agree.
+    /// The store that it names, read with no other key.
     pub(crate) fn store(&self) -> Result<Option<String>> {
         let mut keys: HashMap<String, String> = self.parse(|key| key == "store")?;
         let Some(url) = keys.remove("store") else {
             let table = DeTable::parse(&self.text)?;
             return self.refuse_stray_store(table.get_ref(), true).map(|()| None);
         };
-        Ok(Some(match (url.strip_prefix("sqlite://"), self.path.parent()) {
+        Ok(Some(self.anchor(url)))
+    }
+
+    /// Starts a relative SQLite path at the file's folder, so that commands in different folders
+    /// agree.
+    pub(crate) fn anchor(&self, url: String) -> String {
+        match (url.strip_prefix("sqlite://"), self.path.parent()) {
             (Some(file), Some(folder)) => format!("sqlite://{}", folder.join(file).display()),
             _ => url,
-        }))
+        }
     }
 
     /// A `store` that is misspelt or under a table would otherwise send jobs to the default store.

@@ -40,7 +40,7 @@ impl Config {
         let file = File::read(path)?;
         let Written { store, listen, max_connections, tokens, queues, relay } =
             file.parse(|_| true)?;
-        let store = if store.is_some() { file.store()? } else { None };
+        let store = store.map(|url| file.anchor(url));
         let mut config = Self { store, listen, max_connections, ..Self::default() };
         for table in tokens {
             config.tokens.push(table.get_ref().token().map_err(|e| file.blame(table.span(), e))?);
