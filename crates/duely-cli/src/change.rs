@@ -1,7 +1,7 @@
 //! `duely cancel`, `reschedule` and `retry`: for one job, or for all that match.
 
-use crate::exit::usage;
 use crate::options::{Due, Global, Matching, name};
+use crate::usage::usage;
 use crate::{output, text};
 use anyhow::{Result, ensure};
 use duely::JobState::{self, Dead, Ready, Running, Scheduled};

@@ -1,6 +1,5 @@
 //! `duely completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 /// Print a script that completes duely's commands in a shell
@@ -14,9 +13,9 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    pub(crate) fn run(self, mut command: clap::Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "duely", &mut script);
+        clap_complete::generate(self.shell, &mut command, "duely", &mut script);
         crate::output::write(script)
     }
 }

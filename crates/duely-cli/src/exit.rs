@@ -2,24 +2,8 @@
 
 use crate::output::{Closed, note};
 use crate::text::without_passwords;
-use std::fmt::{self, Display};
+use crate::usage::Usage;
 use std::process::exit;
-
-#[derive(Debug)]
-struct Usage(String);
-
-impl Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
-
-/// A mistake on the command line that shows only after it is parsed.
-pub(crate) fn usage(message: impl Display) -> anyhow::Error {
-    Usage(message.to_string()).into()
-}
 
 /// Ends at once, without waiting for a thread that is stuck on a pipe.
 pub(crate) fn with(result: anyhow::Result<()>) -> ! {

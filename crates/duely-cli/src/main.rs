@@ -20,10 +20,11 @@ mod stop;
 mod table;
 mod text;
 mod topic;
+mod usage;
 mod work;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use options::Global;
 
 /// Delayed jobs and rate-limited delivery, on SQLite, Redis or RabbitMQ
@@ -99,7 +100,7 @@ async fn run(command: Command, global: Global) -> Result<()> {
         Command::Topic(command) => command.run(&global).await,
         Command::Doctor => doctor::run(&global).await,
         Command::Serve(args) => args.run(&global).await,
-        Command::Completions(args) => args.run(),
+        Command::Completions(args) => args.run(Cli::command()),
         Command::Demo => demo::run(&global).await,
     }
 }

@@ -1,7 +1,7 @@
 //! Arguments that several commands share.
 
 use crate::config_file::File;
-use crate::exit::usage;
+use crate::usage::usage;
 use anyhow::Result;
 use clap::Args;
 use duely::{Bytes, Duely, Filter, JobState, Queue, When};

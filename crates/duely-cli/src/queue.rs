@@ -1,7 +1,7 @@
 //! `duely queue`.
 
-use crate::exit::usage;
 use crate::options::{Global, Matching, name};
+use crate::usage::usage;
 use crate::{output, table, text};
 use anyhow::{Result, ensure};
 use duely::{Bytes, Queue, Settings};

@@ -1,9 +1,9 @@
 //! `duely recv`.
 
-use crate::exit::usage;
 use crate::options::{Global, name};
 use crate::output;
 use crate::stop::Stop;
+use crate::usage::usage;
 use anyhow::Result;
 use duely::{Bytes, Job, Listener};
 use std::num::NonZeroU64;

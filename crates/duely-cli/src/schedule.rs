@@ -1,7 +1,7 @@
 //! `duely schedule`.
 
-use crate::exit::usage;
 use crate::options::{Global, name, queues};
+use crate::usage::usage;
 use crate::{output, table, text};
 use anyhow::{Result, ensure};
 use duely::{Bytes, Schedule};

@@ -1,7 +1,7 @@
 //! `duely send`, and the job that `duely topic publish` takes too.
 
-use crate::exit::usage;
 use crate::options::{Due, Global, name};
+use crate::usage::usage;
 use crate::{output, text};
 use anyhow::{Context, Result, ensure};
 use duely::{Bytes, Duely, Outcome, Priority};

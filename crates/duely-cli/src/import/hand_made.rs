@@ -1,9 +1,9 @@
 //! A hand-made Redis queue, read as the rows of an import.
 
-use super::Source;
-use crate::exit::usage;
+use super::source::Source;
 use crate::output::push_json;
 use crate::table::excerpt;
+use crate::usage::usage;
 use anyhow::{Result, anyhow, bail, ensure};
 use data_encoding::{BASE64, HEXLOWER};
 use jiff::Timestamp;

@@ -1,19 +1,14 @@
 //! `duely import`.
 
 mod hand_made;
+mod source;
 
 use crate::options::{Global, name};
 use crate::{output, text};
-use anyhow::{Context, Result, anyhow};
-use duely::{Bytes, Imported};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Result, anyhow};
+use duely::Imported;
 use indicatif::{ProgressBar, ProgressStyle};
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use tokio::io::AsyncBufRead;
-use tokio::sync::mpsc;
-use tokio_util::io::StreamReader;
+use std::path::PathBuf;
 
 /// Send many jobs: from JSON Lines, from an export, or from a hand-made Redis queue
 #[derive(clap::Args)]
@@ -45,15 +40,15 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let is_copy = self.from_redis.is_some();
-        let input = match self.from_redis.zip(self.redis_key) {
-            Some((url, key)) => stream(hand_made::open(&url, key, self.reverse)?),
-            None => stream(open(&self.file.unwrap_or_default())?),
+        let rows = match self.from_redis.zip(self.redis_key) {
+            Some((url, key)) => hand_made::open(&url, key, self.reverse)?,
+            None => source::file(&self.file.unwrap_or_default())?,
         };
         let queue = global.queue(&self.queue).await?;
         let style = ProgressStyle::with_template("{spinner} {human_pos} jobs in {elapsed}")?;
         let bar = ProgressBar::no_length().with_style(style);
         let progress = |so_far: Imported| bar.set_position(so_far.total());
-        let imported = queue.import(input, &global.zone(), progress).await;
+        let imported = queue.import(source::stream(rows), &global.zone(), progress).await;
         bar.finish_and_clear();
         // Whatever its kind, a bad row is no mistake of usage.
         let imported = imported.map_err(|error| anyhow!("{error}"))?;
@@ -69,36 +64,4 @@ impl Args {
         }
         Ok(())
     }
-}
-
-/// Gives the next part of some JSON Lines, or no bytes at the end.
-type Source = Box<dyn FnMut() -> Result<Vec<u8>> + Send>;
-
-fn open(path: &Path) -> Result<Source> {
-    let cannot_read = format!("cannot read {}", path.display());
-    let file: Box<dyn Read + Send> = match path.to_str() {
-        Some("-") => Box::new(io::stdin()),
-        _ => Box::new(File::open(path).context(cannot_read.clone())?),
-    };
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file);
-    let mut buffer = vec![0; 256 << 10];
-    Ok(Box::new(move || {
-        let length = text.read(&mut buffer).with_context(|| cannot_read.clone())?;
-        Ok(buffer[..length].to_vec())
-    }))
-}
-
-/// Reads a little ahead, on a thread of its own.
-fn stream(mut source: Source) -> impl AsyncBufRead + Unpin {
-    let (parts, mut read) = mpsc::channel(4);
-    std::thread::spawn(move || {
-        loop {
-            let part = source().map_err(|error| io::Error::other(format!("{error:#}")));
-            let last = part.as_ref().map_or(true, Vec::is_empty);
-            if parts.blocking_send(part.map(Bytes::from)).is_err() || last {
-                break;
-            }
-        }
-    });
-    StreamReader::new(futures_util::stream::poll_fn(move |context| read.poll_recv(context)))
 }

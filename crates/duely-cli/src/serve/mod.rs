@@ -3,10 +3,10 @@
 mod config;
 mod gate;
 
-use crate::exit::usage;
 use crate::options::{DEFAULT_STORE, Global};
 use crate::output;
 use crate::stop::Stop;
+use crate::usage::usage;
 use anyhow::{Context, Result};
 use config::Config;
 use duely::Duely;
