@@ -46,56 +46,42 @@
     allow(unused, reason = "each store uses only a part of what the stores share")
 )]
 
-mod client;
-mod codec;
-mod config;
-mod consumer;
-mod doctor;
-mod error;
-mod failure;
-mod id;
-mod import;
-mod info;
-mod meter;
-mod new_job;
-mod outbox;
-mod policy;
-#[cfg(all(test, feature = "sqlite"))]
-mod properties;
-mod queue;
-mod report;
-mod schedule;
-mod settings;
+// The floors, lowest first. Each imports only from those before it.
+mod model;
+
 mod store;
-pub mod testing;
-mod time;
-mod topic;
-mod words;
+
+mod client;
+
 mod worker;
 
+pub mod testing;
+
+#[cfg(all(test, feature = "sqlite"))]
+mod properties;
+
 pub use bytes::Bytes;
-pub use client::Duely;
-pub use codec::Payload;
-pub use doctor::{Finding, Level};
-pub use error::{Error, ErrorKind, Result};
-pub use failure::Failure;
-pub use import::Imported;
-pub use info::JobInfo;
-pub use new_job::NewJob;
-pub use queue::{
-    Cancel, Claimed, Counts, Filter, KeyInfo, Outcome, Page, Queue, Reason, Sending, Sent, Settle,
-    Settled, Upcoming, Why,
+pub use client::duely::Duely;
+pub use client::ending::HandlerResult;
+pub use client::import::Imported;
+pub use client::new_job::NewJob;
+pub use client::queue::{
+    Cancel, Claimed, Counts, Filter, KeyInfo, Page, Queue, Reason, Sending, Sent, Settle, Settled,
+    Upcoming, Why,
 };
-pub use report::{Minute, WorkerInfo};
-pub use schedule::{Schedule, ScheduleInfo};
-pub use settings::{Setting, Settings, Source};
-pub use time::When;
-pub use topic::{Binding, Published, Publishing, Topic};
-pub use words::{JobState, Priority};
-pub use worker::{
-    HandlerResult, Job, Listener, Retry, State, StopSignals, Worker, give_up, hold_key,
-    move_to_key, retry_in, snooze,
-};
+pub use client::retry::{Retry, give_up, hold_key, move_to_key, retry_in, snooze};
+pub use client::schedule::{Schedule, ScheduleInfo};
+pub use client::topic::{Binding, Published, Publishing, Topic};
+pub use model::codec::Payload;
+pub use model::error::{Error, ErrorKind, Result};
+pub use model::failure::Failure;
+pub use model::finding::{Finding, Level};
+pub use model::info::JobInfo;
+pub use model::report::{Minute, WorkerInfo};
+pub use model::settings::{Setting, Settings, Source};
+pub use model::time::When;
+pub use model::words::{JobState, Outcome, Priority};
+pub use worker::{Job, Listener, State, StopSignals, Worker};
 
 /// ```
 /// use duely::{Job, State, listener};
@@ -113,10 +99,6 @@ pub use duely_macros::listener;
 /// What `#[listener]` expands to. Not for direct use.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::worker::Discovered;
     pub use inventory;
-
-    #[derive(Debug)]
-    pub struct Discovered(pub fn() -> crate::Listener);
-
-    inventory::collect!(Discovered);
 }

@@ -1,8 +1,8 @@
 //! Our own parsers, on seeded random input: they read back what was written, and never panic.
 
-use crate::id::{Handle, Spelling};
+use crate::model::id::{Handle, Spelling};
+use crate::model::time::{LATEST, from_millis};
 use crate::store::Address;
-use crate::time::{LATEST, from_millis};
 use crate::{Bytes, Duely, ErrorKind, Failure, Filter, JobInfo, Queue, Settle, Settled};
 use jiff::tz::TimeZone;
 use proptest::collection::{btree_map, vec};
@@ -44,7 +44,7 @@ fn row() -> impl Strategy<Value = serde_json::Value> {
     (texts, numbers, "scheduled|dead").prop_map(|(texts, (due, attempt), state)| {
         serde_json::json!({
             "payload": texts.0, "id": texts.1, "key": texts.2, "headers": texts.3, "state": state,
-            "due": crate::time::Rfc3339(from_millis(due)), "attempt": attempt, "last_error": "no",
+            "due": crate::model::time::Rfc3339(from_millis(due)), "attempt": attempt, "last_error": "no",
         })
     })
 }

@@ -1,6 +1,6 @@
 //! Store URLs.
 
-use crate::error::unknown;
+use crate::model::error::unknown;
 use crate::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt;

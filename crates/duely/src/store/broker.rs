@@ -2,7 +2,7 @@
 
 use super::{Action, Cursor, Found, Outgoing};
 use crate::Result;
-use crate::policy::Policy;
+use crate::model::policy::Policy;
 use async_trait::async_trait;
 
 #[async_trait]

@@ -1,8 +1,8 @@
 //! What only a store that can find a job does.
 
 use super::{Due, End, Record};
-use crate::id::Handle;
-use crate::time::Millis;
+use crate::model::id::Handle;
+use crate::model::time::Millis;
 use crate::{JobState, Result};
 use async_trait::async_trait;
 

@@ -3,7 +3,7 @@
 //! `DUELY_SEEDS=5000` runs more seeds than the default.
 
 use super::{Claim, Exchange, Past, Token, Verdict};
-use crate::testing::Clock;
+use crate::model::clock::Clock;
 use crate::{Duely, Filter, JobState, NewJob, Priority, Queue, Settings};
 use fastrand::Rng;
 use std::time::{Duration, UNIX_EPOCH};

@@ -1,7 +1,7 @@
 //! The one call that a consumer makes: it settles, renews and claims.
 
 use super::{Record, Stored};
-use crate::time::Millis;
+use crate::model::time::Millis;
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]

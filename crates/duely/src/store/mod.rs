@@ -20,6 +20,8 @@ mod signals;
 mod sqlite;
 mod tally;
 
+pub(crate) use crate::model::rules::{Rules, Window};
+pub(crate) use crate::model::time::Due;
 pub(crate) use address::Address;
 pub(crate) use broker::Broker;
 pub(crate) use catalog::{
@@ -27,14 +29,14 @@ pub(crate) use catalog::{
     Target,
 };
 pub(crate) use exchange::{Claim, Exchange, Exchanged, Lease, Token, Verdict};
-pub(crate) use outgoing::{Accepted, Due, Outgoing, Past, batch_len};
+pub(crate) use outgoing::{Accepted, Outgoing, Past, batch_len};
 pub(crate) use record::{DAMAGED, End, LAPSED, MAX_LAPSES, Record};
-pub(crate) use rules::{Rules, Stored, Swap, Window};
+pub(crate) use rules::{Stored, Swap};
 pub(crate) use signals::{POLL, Signal, Signals, Watch};
 pub(crate) use tally::{HORIZONS, Tally};
 
-use crate::testing::Clock;
-use crate::time::Millis;
+use crate::model::clock::Clock;
+use crate::model::time::Millis;
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
 

@@ -1,9 +1,9 @@
 //! A job on its way into a store, and the store's answer.
 
 use super::{End, MAX_BYTES, MAX_JOBS, Record};
-use crate::codec::{Headers, encode_headers};
-use crate::id::Handle;
-use crate::time::{LATEST, Millis};
+use crate::model::codec::{Headers, encode_headers};
+use crate::model::id::Handle;
+use crate::model::time::{Due, Millis};
 use crate::{Outcome, Priority};
 use bytes::Bytes;
 
@@ -87,32 +87,6 @@ pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {
         room
     };
     jobs.take_while(fits).count()
-}
-
-/// When a job is due or expires, before the store has read its clock.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Due {
-    /// After the queue's `delay`.
-    Default,
-    After(Millis),
-    /// A past time means now.
-    At(Millis),
-    /// Even if that is past.
-    Exactly(Millis),
-}
-
-impl Due {
-    /// The time that this means at `now`, which is in microseconds. A delay starts at the next
-    /// whole millisecond, or it could end a fraction early.
-    pub(crate) fn resolve(self, now: u64, default_delay: Millis) -> Millis {
-        match self {
-            Self::Default => Self::After(default_delay).resolve(now, 0),
-            Self::After(0) => now / 1000,
-            Self::After(delay) => now.div_ceil(1000).saturating_add(delay).min(LATEST),
-            Self::At(time) => time.max(now / 1000),
-            Self::Exactly(time) => time,
-        }
-    }
 }
 
 /// The history of a job that comes from another store.

@@ -1,8 +1,8 @@
 //! A job as a store holds it.
 
-use crate::codec::Headers;
-use crate::id::Handle;
-use crate::time::Millis;
+use crate::model::codec::Headers;
+use crate::model::id::Handle;
+use crate::model::time::Millis;
 use crate::{Failure, Priority};
 use bytes::Bytes;
 
@@ -46,7 +46,7 @@ impl Record {
 
     pub(crate) fn note_error(&mut self, at: Millis, error: &str) {
         let mut failures = Failure::decode(&self.errors);
-        let at = crate::time::from_millis(at);
+        let at = crate::model::time::from_millis(at);
         failures.push(Failure { at, attempt: self.attempts, error: error.into() });
         self.errors = Failure::encode(&failures).into();
     }

@@ -1,8 +1,7 @@
 //! A queue's settings as a store sees them.
 
 use super::Outgoing;
-use crate::time::Millis;
-use serde::{Deserialize, Serialize};
+use crate::model::rules::Rules;
 
 /// A queue's document, which stores do not read. Version 0 means that there is none.
 #[derive(Clone, Debug, Default)]
@@ -22,21 +21,3 @@ pub(crate) struct Swap {
     /// Ticks of schedules. No capacity refuses them.
     pub jobs: Vec<Outgoing>,
 }
-
-/// The settings that a store itself obeys. Zero means off.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rules {
-    pub delay: Millis,
-    pub rate: Vec<Window>,
-    pub capacity: u64,
-    pub key_rate: Vec<Window>,
-    pub key_gap: Millis,
-    pub key_capacity: u64,
-    pub keep_done: Millis,
-    pub dedupe_for: Millis,
-    pub paused: bool,
-}
-
-/// At most this many in any span of this length.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Window(pub u64, pub Millis);

@@ -1,5 +1,6 @@
 //! Wake-ups. They are hints: a lost one costs at most a [`POLL`].
 
+use crate::model::clock::Sleepers;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -55,6 +56,12 @@ impl Signals {
         for sender in self.0.lock().values() {
             sender.send(Signal::ALL).ok();
         }
+    }
+}
+
+impl Sleepers for Signals {
+    fn wake_all(&self) {
+        Signals::wake_all(self);
     }
 }
 

@@ -1,6 +1,6 @@
 //! A store's count of one queue.
 
-use crate::time::Millis;
+use crate::model::time::Millis;
 
 /// The times from now by which waiting jobs are counted: now, 1m, 10m, 1h, 6h, 1d, 7d and 30d.
 pub(crate) const HORIZONS: [Millis; 8] =

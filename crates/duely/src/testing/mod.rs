@@ -17,18 +17,22 @@
 //! # Ok(()) }
 //! ```
 
-mod clock;
-mod journal;
+pub use crate::model::clock::Clock;
 
-pub use clock::Clock;
-pub(crate) use journal::Journal;
-
-use crate::time::{LATEST, Millis, Rfc3339, from_millis, millis};
+use crate::client::journal::Journal;
+use crate::model::time::{LATEST, Millis, Rfc3339, from_millis, millis};
 use crate::worker::Pump;
 use crate::{Duely, JobInfo, Payload, Queue, Result, Worker};
 use futures_util::future::try_join_all;
 use std::fmt;
 use std::time::{Duration, SystemTime};
+
+impl Clock {
+    /// Connects to a SQLite, memory or Redis store that keeps this clock's time.
+    pub async fn connect(&self, url: impl AsRef<str>) -> Result<Duely> {
+        Duely::open(url.as_ref(), Some(self.clone()), None).await
+    }
+}
 
 /// An in-memory store on a [`Clock`], and workers that run only when the test says so.
 ///
@@ -106,7 +110,7 @@ impl Harness {
     #[track_caller]
     pub fn assert_sent<T>(&self, queue: &Queue<T>, payload: impl Payload<T>) -> JobInfo {
         let payload = payload.encode().expect("the expected payload cannot be encoded");
-        let digest = |payload: &[u8]| crate::id::unique(None, payload);
+        let digest = |payload: &[u8]| crate::model::id::unique(None, payload);
         let sent = self.sent(queue);
         match sent.iter().rfind(|job| digest(&job.payload) == digest(&payload)) {
             Some(job) => job.clone(),

@@ -1,6 +1,6 @@
 //! The threads that run plain functions.
 
-use super::ending::{BoxError, HandlerResult};
+use crate::client::ending::{BoxError, HandlerResult};
 use futures_util::future::BoxFuture;
 use std::sync::{Arc, LazyLock};
 use tokio::runtime::{Builder, Handle, Runtime};

@@ -1,10 +1,10 @@
 //! Where claimed jobs wait for a handler and run.
 
-use super::ending::Ending;
 use super::job::Held;
 use super::listener::Listener;
-use crate::consumer::Consumer;
-use crate::policy::Policy;
+use crate::client::consumer::Consumer;
+use crate::client::ending::Ending;
+use crate::model::policy::Policy;
 use duely_syntax::format_duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;

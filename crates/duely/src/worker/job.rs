@@ -1,10 +1,10 @@
 //! A job as its handler sees it.
 
-use super::ending::{BoxError, Ending};
 use super::state::{self, States};
-use crate::codec::{Headers, decode_headers};
+use crate::client::ending::{BoxError, Ending};
+use crate::model::codec::{Headers, decode_headers};
+use crate::model::time::from_millis;
 use crate::store::{Record, Status, Token};
-use crate::time::from_millis;
 use crate::{Duely, JobInfo, JobState, Priority, Queue, State};
 use bytes::Bytes;
 use std::collections::BTreeMap;

@@ -1,13 +1,14 @@
 //! A handler with its queue and options.
 
 use super::blocking;
-use super::ending::{Ending, HandlerResult};
 use super::job::{Held, Job};
 use super::state::{self, States};
-use crate::queue::Declaration;
-use crate::schedule::Rule;
-use crate::settings::setting_methods;
-use crate::{Duely, Error, Queue, Result, Settings, codec};
+use crate::client::ending::{Ending, HandlerResult};
+use crate::client::queue::Declaration;
+use crate::client::schedule::Rule;
+use crate::model::codec;
+use crate::model::settings::setting_methods;
+use crate::{Duely, Error, Queue, Result, Settings};
 use duely_syntax::limits::MAX_BATCH;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -170,7 +171,7 @@ impl Listener {
 
     /// Makes a job with no payload at a fixed period.
     pub fn every(self, period: Duration) -> Self {
-        self.schedule(Rule::Every(crate::time::millis(period)))
+        self.schedule(Rule::Every(crate::model::time::millis(period)))
     }
 
     fn schedule(mut self, rule: Rule) -> Self {

@@ -3,25 +3,20 @@
 //! Each listener has a [`Pump`] that talks to the store, and a floor where its handlers run.
 
 mod blocking;
-mod ending;
 mod floor;
 mod job;
 mod listener;
 mod pump;
-mod retry;
 mod state;
 mod stop_signals;
 
-pub(crate) use ending::Ending;
-pub use ending::HandlerResult;
 pub use job::Job;
 pub use listener::Listener;
 pub(crate) use pump::Pump;
-pub use retry::{Retry, give_up, hold_key, move_to_key, retry_in, snooze};
 pub use state::State;
 pub use stop_signals::StopSignals;
 
-use crate::__private::Discovered;
+use crate::client::ending::{Ending, HandlerResult};
 use crate::{Duely, Error, ErrorKind, Result};
 use futures_util::future::BoxFuture;
 use pump::Phase;
@@ -31,6 +26,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
+
+/// A listener that `#[listener]` has registered.
+#[derive(Debug)]
+pub struct Discovered(pub fn() -> Listener);
+
+inventory::collect!(Discovered);
 
 type Hook = Box<dyn FnOnce(Duely) -> BoxFuture<'static, Ending> + Send>;
 
@@ -59,11 +60,18 @@ pub struct Worker {
     found_none: bool,
 }
 
+impl Duely {
+    /// A worker with no listeners yet.
+    pub fn worker(&self) -> Worker {
+        Worker::new(self.clone())
+    }
+}
+
 impl Worker {
-    pub(crate) fn new(duely: Duely) -> Self {
+    fn new(duely: Duely) -> Self {
         Self {
             duely,
-            name: crate::consumer::default_name(),
+            name: crate::model::report::default_name(),
             listeners: Vec::new(),
             states: States::default(),
             on_start: Vec::new(),

@@ -3,8 +3,8 @@
 
 use super::link::{Link, MOURNING};
 use super::session::Session;
+use crate::model::time::Millis;
 use crate::store::{Exchange, Exchanged, Signal, Signals};
-use crate::time::Millis;
 use crate::{ErrorKind, Result};
 use std::sync::Arc;
 use std::time::Duration;

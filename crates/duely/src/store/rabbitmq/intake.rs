@@ -7,7 +7,7 @@ use super::message::Message;
 use super::now;
 use super::publish::Patience;
 use crate::Result;
-use crate::time::Millis;
+use crate::model::time::Millis;
 use futures_util::future::try_join_all;
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicQosOptions};

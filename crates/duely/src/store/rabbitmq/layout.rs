@@ -1,7 +1,7 @@
 //! The queues and exchanges that Duely declares, as `docs/rabbitmq.md` lists them.
 
+use crate::model::time::Millis;
 use crate::store::FORMAT;
-use crate::time::Millis;
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, ExchangeKind};
@@ -139,7 +139,7 @@ impl Place {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::LATEST;
+    use crate::model::time::LATEST;
     use std::collections::HashSet;
 
     #[test]

@@ -2,8 +2,8 @@
 
 use super::intake::Delivered;
 use super::{now, serial};
+use crate::model::time::Millis;
 use crate::store::{Lease, Token};
-use crate::time::Millis;
 use std::collections::HashMap;
 
 /// By serial.

@@ -78,7 +78,7 @@ impl Link {
 
     /// A connection of the caller's own.
     pub(super) async fn connect(&self) -> lapin::Result<Connection> {
-        let name = format!("duely {}", crate::consumer::default_name());
+        let name = format!("duely {}", crate::model::report::default_name());
         let builder = DefaultConnectionBuilder::new()?
             .with_uri(self.uri.clone())
             .with_tls_config(self.tls.clone())

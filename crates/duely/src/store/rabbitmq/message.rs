@@ -3,10 +3,10 @@
 use super::layout::{Ladder, Place};
 use super::properties::Origin;
 use super::{now, serial};
-use crate::id::{Handle, Spelling};
-use crate::queue::unsupported;
+use crate::model::error::unsupported;
+use crate::model::id::{Handle, Spelling};
+use crate::model::time::{Millis, system_micros};
 use crate::store::{Due, LAPSED, MAX_LAPSES, Outgoing, Record, Verdict};
-use crate::time::{Millis, system_micros};
 use std::sync::Arc;
 
 pub(super) struct Message {

@@ -19,9 +19,9 @@ use super::{
     Accepted, Address, Broker, Catalog, Due, Exchange, Exchanged, Outgoing, Record, Signal,
     Signals, Store, Stored, Swap, Tally, Watch,
 };
-use crate::id::Spelling;
-use crate::testing::Clock;
-use crate::time::{Millis, system_micros, system_millis as now};
+use crate::model::clock::Clock;
+use crate::model::id::Spelling;
+use crate::model::time::{Millis, system_micros, system_millis as now};
 use crate::{Error, ErrorKind, Finding, Outcome, Result};
 use async_trait::async_trait;
 use consumers::Consumers;

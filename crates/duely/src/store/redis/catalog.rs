@@ -4,7 +4,7 @@ use super::link::Lane::Quick;
 use super::wire::{self, Reader};
 use super::{Redis, scripts};
 use crate::Result;
-use crate::id::Handle;
+use crate::model::id::Handle;
 use crate::store::{Acted, Action, Catalog, Cursor, Due, End, Found, KEEP_REPORTS, Lane, Listed};
 use crate::store::{Record, START, Section, Status, Target};
 use async_trait::async_trait;

@@ -1,8 +1,8 @@
 //! What `doctor` says of each Redis primary.
 
 use super::link::{Info, Layout, Link, Target};
-use crate::doctor::size;
-use crate::time::system_micros;
+use crate::model::finding::size;
+use crate::model::time::system_micros;
 use crate::{Finding, Result};
 use duely_syntax::format_duration;
 use std::time::Duration;

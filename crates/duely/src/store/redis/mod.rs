@@ -11,8 +11,8 @@ mod wire;
 
 use super::{Accepted, Address, Catalog, Exchange, Exchanged, FORMAT, HORIZONS, Outgoing};
 use super::{Store, Stored, Swap, Tally, Watch, check_format};
-use crate::testing::Clock;
-use crate::time::Millis;
+use crate::model::clock::Clock;
+use crate::model::time::Millis;
 use crate::{Error, ErrorKind, Outcome, Result};
 use ::redis::{Cmd, FromRedisValue, Value, cmd};
 use async_trait::async_trait;

@@ -56,7 +56,7 @@ fn lease(parts: Vec<Value>) -> Result<Lease> {
     };
     let mut parts = parts.into_iter().map(|part| whole(part).map(Bytes::from));
     let mut next = || parts.next().transpose();
-    let (serial, mut jobs) = (crate::id::number(&next()?.unwrap_or_default()), Vec::new());
+    let (serial, mut jobs) = (crate::model::id::number(&next()?.unwrap_or_default()), Vec::new());
     while let Some(member) = next()? {
         match member.get(14..) {
             Some([0, handle @ ..]) => jobs.push(wire::record(handle, next()?.unwrap_or_default())?),

@@ -1,6 +1,6 @@
 //! The packed bytes that Rust and the scripts exchange. Numbers are big-endian.
 
-use crate::id::{Handle, number};
+use crate::model::id::{Handle, number};
 use crate::store::{DAMAGED, Due, Outgoing, Record, Token, Verdict};
 use crate::{Error, Priority, Result};
 use bytes::{BufMut, Bytes};

@@ -3,8 +3,8 @@
 use super::books::{Books, NEVER, sql};
 use super::jobs::{Job, SUCCESSOR, select};
 use crate::Result;
+use crate::model::time::Millis;
 use crate::store::{Acted, Action, End, Target};
-use crate::time::Millis;
 
 impl Books<'_> {
     pub(super) fn act(&mut self, action: Action, target: &Target) -> Result<Acted> {

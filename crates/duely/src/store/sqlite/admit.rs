@@ -2,7 +2,7 @@
 
 use super::books::{Books, NEVER, sql};
 use super::jobs::{INLINE, Job, Place, SUCCESSOR};
-use crate::id::Handle;
+use crate::model::id::Handle;
 use crate::store::{Accepted, Due, End, Outgoing};
 use crate::{Outcome, Result};
 

@@ -4,7 +4,7 @@ use super::Sqlite;
 use super::books::{Books, sql};
 use super::writer::Access;
 use crate::Result;
-use crate::id::Handle;
+use crate::model::id::Handle;
 use crate::store::{Acted, Action, Catalog, Cursor, Found, KEEP_REPORTS, Lane, Section, Target};
 use async_trait::async_trait;
 

@@ -1,7 +1,7 @@
 //! What `doctor` says of the database.
 
 use super::writer::{Access, Writer};
-use crate::doctor::size;
+use crate::model::finding::size;
 use crate::{Error, ErrorKind, Finding, Result};
 use rusqlite::{Connection, OpenFlags};
 

@@ -2,8 +2,8 @@
 
 use super::books::{Books, from_blob, sql, to_blob};
 use super::jobs::{Place, RUNNING, SUCCESSOR, SUSPECT};
+use crate::model::time::Millis;
 use crate::store::{End, HORIZONS, Tally};
-use crate::time::Millis;
 use crate::{Error, Result};
 
 #[derive(Clone, PartialEq)]

@@ -3,8 +3,8 @@
 use super::books::{Books, NEVER, from_blob, number, sql};
 use super::jobs::{LOW, Place, RUNNING, SUSPECT};
 use crate::Result;
+use crate::model::time::Millis;
 use crate::store::{Exchange, Exchanged, Stored, Token, Verdict};
-use crate::time::Millis;
 
 impl Books<'_> {
     pub(super) fn exchange(&mut self, mut request: Exchange) -> Result<Exchanged> {

@@ -1,9 +1,9 @@
 //! Rows of `jobs`.
 
 use super::books::{Books, number, sql};
-use crate::id::Handle;
+use crate::model::id::Handle;
+use crate::model::time::Millis;
 use crate::store::{DAMAGED, End, Record};
-use crate::time::Millis;
 use crate::{Priority, Result};
 use bytes::Bytes;
 use rusqlite::Row;

@@ -5,8 +5,8 @@
 
 use super::books::{Books, from_blob, number, optional, sql, to_blob};
 use super::jobs::{BEHIND, Job, Place, select};
+use crate::model::time::{LATEST, Millis};
 use crate::store::{Rules, START, Window};
-use crate::time::{LATEST, Millis};
 use crate::{Error, Result};
 
 #[derive(Default)]

@@ -4,9 +4,9 @@
 use super::books::{Books, NEVER, sql};
 use super::jobs::{BEHIND, Job, Place, RUNNING, SUCCESSOR, select};
 use crate::Result;
-use crate::id::Handle;
+use crate::model::id::Handle;
+use crate::model::time::Millis;
 use crate::store::{Due, End, LAPSED, MAX_LAPSES, Verdict};
-use crate::time::Millis;
 
 impl Books<'_> {
     pub(super) fn enlist(&mut self, job: &mut Job) -> Result<()> {

@@ -21,8 +21,8 @@ mod writer;
 
 use super::{Accepted, Address, Catalog, Exchange, Exchanged, Outgoing, Store, Stored};
 use super::{Swap, Tally, Watch};
-use crate::testing::Clock;
-use crate::time::Millis;
+use crate::model::clock::Clock;
+use crate::model::time::Millis;
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
 use books::{Books, sql};

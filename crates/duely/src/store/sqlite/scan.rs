@@ -2,7 +2,7 @@
 
 use super::books::{Books, NEVER, sql};
 use super::jobs::{Job, RUNNING, SUCCESSOR, SUSPECT, select};
-use crate::id::Handle;
+use crate::model::id::Handle;
 use crate::store::{Cursor, End, Found, Lane, Listed, MAX_BYTES, START, Section, Status};
 use crate::{Error, Result};
 

@@ -4,8 +4,8 @@
 use super::books::{Books, NEVER, number, sql};
 use super::jobs::{Job, select};
 use crate::Result;
+use crate::model::time::{LATEST, Millis};
 use crate::store::{End, Window};
-use crate::time::{LATEST, Millis};
 
 /// The most of each kind that one call tidies, so that it never holds the lock for long.
 const TIDY: usize = 500;

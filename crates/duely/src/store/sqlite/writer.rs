@@ -3,8 +3,8 @@
 
 use super::checkpoint::Checkpointer;
 use super::wake::{Notice, Waker};
-use crate::testing::Clock;
-use crate::time::system_micros;
+use crate::model::clock::Clock;
+use crate::model::time::system_micros;
 use crate::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 use std::cell::RefCell;

@@ -1,8 +1,8 @@
 //! When the store is next worth talking to.
 
-use crate::consumer::Turn;
+use crate::client::consumer::Turn;
+use crate::model::time::Millis;
 use crate::store::{POLL, Signal};
-use crate::time::Millis;
 use std::time::{Duration, Instant};
 
 pub(super) struct Agenda {

@@ -2,10 +2,10 @@
 
 use super::holdings::Term;
 use super::{MAX_VERDICTS, Pump};
-use crate::consumer::Turn;
-use crate::queue::Declarer;
+use crate::client::consumer::Turn;
+use crate::client::ending::Ending;
+use crate::client::queue::Declarer;
 use crate::store::{Claim, Exchange, Exchanged, Token};
-use crate::worker::ending::Ending;
 use crate::worker::job::{Held, Origin};
 use crate::{Error, Result};
 use futures_util::future::BoxFuture;

@@ -2,9 +2,9 @@
 
 use super::Pump;
 use crate::Result;
-use crate::queue::Declarer;
-use crate::time::Millis;
-use crate::worker::ending::Ending;
+use crate::client::ending::Ending;
+use crate::client::queue::Declarer;
+use crate::model::time::Millis;
 use std::time::Instant;
 use tokio::sync::watch;
 

@@ -1,0 +1,122 @@
+//! The connection to a store.
+
+use crate::client::consumer::Consumer;
+use crate::client::journal::Journal;
+use crate::client::merge::Merger;
+use crate::model::clock::Clock;
+use crate::store::{self, Address, Store};
+use crate::{Binding, Queue, Result, Topic};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// A connection to one namespace of a store. Cheap to clone.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// let duely = duely::Duely::connect("memory://?namespace=shop").await?;
+/// duely.queue::<String>("mail").send("welcome").await?;
+/// assert_eq!(duely.queues().await?, ["mail"]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Duely(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub store: Box<dyn Store>,
+    pub address: Address,
+    pub merger: Merger,
+    /// For [`Queue::claim`], whose callers keep no state of their own.
+    pub consumers: Mutex<HashMap<String, Arc<Consumer>>>,
+    clock: Option<Clock>,
+    pub journal: Option<Journal>,
+}
+
+impl Duely {
+    /// Connects to `sqlite://duely.db`, `memory://`, `redis://host` or `amqp://host`.
+    ///
+    /// Each URL takes `?namespace=` and `?max_payload=` (in bytes; 1 MiB by default).
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
+        Self::open(url.as_ref(), None, None).await
+    }
+
+    /// Refuses a URL that [`connect`](Self::connect) could not read, without opening the store.
+    ///
+    /// ```
+    /// assert!(duely::Duely::check_url("redis://10.0.0.5?replicas=1").is_ok());
+    /// assert!(duely::Duely::check_url("redis://10.0.0.5?replica=1").is_err());
+    /// ```
+    pub fn check_url(url: impl AsRef<str>) -> Result<()> {
+        let address = Address::parse(url.as_ref())?;
+        store::check(&address)
+            .map_err(|error| error.context(format!("bad store URL \"{address}\"")))
+    }
+
+    pub(crate) async fn open(
+        url: &str,
+        clock: Option<Clock>,
+        journal: Option<Journal>,
+    ) -> Result<Self> {
+        let address = Address::parse(url)?;
+        let store = store::open(&address, clock.clone()).await;
+        Ok(Self(Arc::new(Inner {
+            store: store.map_err(|error| error.context(format!("cannot open {address}")))?,
+            address,
+            merger: Merger::default(),
+            consumers: Mutex::default(),
+            clock,
+            journal,
+        })))
+    }
+
+    /// The queue of this name, whose payloads are `T`. A queue exists from its first use.
+    pub fn queue<T>(&self, name: impl AsRef<str>) -> Queue<T> {
+        Queue::new(self.clone(), name.as_ref(), None)
+    }
+
+    /// The topic of this name, whose payloads are `T`.
+    pub fn topic<T>(&self, name: impl AsRef<str>) -> Topic<T> {
+        Topic::new(self.clone(), name.as_ref())
+    }
+
+    /// The names of the queues that have been used, sorted.
+    pub async fn queues(&self) -> Result<Vec<String>> {
+        let mut names = self.0.store.queues().await?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// Every topic with each queue that is bound to it, sorted.
+    pub async fn bindings(&self) -> Result<Vec<Binding>> {
+        let mut bindings = self.0.store.bindings(None).await?;
+        bindings.sort();
+        Ok(bindings.into_iter().map(|(topic, queue)| Binding { topic, queue }).collect())
+    }
+
+    /// The namespace.
+    pub fn namespace(&self) -> &str {
+        &self.0.address.namespace
+    }
+
+    /// The largest payload that a send accepts, in bytes.
+    pub fn max_payload(&self) -> usize {
+        self.0.address.max_payload
+    }
+
+    pub(crate) fn clock(&self) -> Option<&Clock> {
+        self.0.clock.as_ref()
+    }
+}
+
+/// The store's URL, without its credentials.
+impl std::fmt::Display for Duely {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.address.fmt(f)
+    }
+}
+
+impl std::fmt::Debug for Duely {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Duely({self}, namespace {})", self.namespace())
+    }
+}

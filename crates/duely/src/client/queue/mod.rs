@@ -1,0 +1,131 @@
+//! A queue's handle. Each module here gives it one group of methods.
+
+mod change;
+mod claim;
+mod configure;
+mod count;
+mod filter;
+mod list;
+mod send;
+mod why;
+
+pub use change::Cancel;
+pub use claim::{Claimed, Settle, Settled};
+pub(crate) use configure::{Declaration, Declarer};
+pub use count::{Counts, Upcoming};
+pub use filter::Filter;
+pub use list::{KeyInfo, Page};
+pub use send::{Sending, Sent};
+pub use why::{Reason, Why};
+
+use crate::model::error::unsupported;
+use crate::model::id::{Handle, Spelling};
+use crate::store::{Broker, Catalog, End, Outgoing, Store};
+use crate::{Duely, Error, Priority, Result};
+use bytes::Bytes;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+/// A queue whose payloads are `T`. Cheap to clone.
+///
+/// A `String` is stored as plain UTF-8, [`Bytes`] as they are, and any other type as JSON.
+///
+/// ```
+/// # use {duely::Cancel, std::time::Duration};
+/// # #[tokio::main] async fn main() -> duely::Result<()> {
+/// # let duely = duely::Duely::connect("memory://").await?;
+/// let timeouts = duely.queue::<u64>("order-timeouts");
+/// timeouts.send(&7).id("order-7").after(Duration::from_secs(1800)).await?;
+/// assert_eq!(timeouts.stats().await?.scheduled, 1);
+/// assert_eq!(timeouts.cancel("order-7").await?, Cancel::Cancelled);
+/// # Ok(()) }
+/// ```
+pub struct Queue<T> {
+    shared: Arc<Shared>,
+    payload: PhantomData<fn() -> T>,
+}
+
+struct Shared {
+    duely: Duely,
+    name: Arc<str>,
+    name_check: Result<()>,
+    spelling: Spelling,
+    /// A listener's settings, to store before the first send.
+    declaration: Option<(Declaration, OnceCell<()>)>,
+}
+
+impl<T> Queue<T> {
+    pub(crate) fn new(duely: Duely, name: &str, declaration: Option<Declaration>) -> Self {
+        let shared = Shared {
+            name_check: duely_syntax::check_name("queue", name).map_err(Error::from),
+            spelling: Spelling::new(duely.namespace(), name),
+            declaration: declaration.map(|declaration| (declaration, OnceCell::new())),
+            name: name.into(),
+            duely,
+        };
+        Self { shared: Arc::new(shared), payload: PhantomData }
+    }
+
+    /// The queue's name.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    pub(crate) fn duely(&self) -> &Duely {
+        &self.shared.duely
+    }
+
+    pub(crate) fn spelling(&self) -> Spelling {
+        self.shared.spelling
+    }
+
+    pub(crate) fn untyped(&self) -> Queue<Bytes> {
+        Queue { shared: self.shared.clone(), payload: PhantomData }
+    }
+
+    /// The only way to the store, so that a bad name never reaches it.
+    pub(crate) fn store(&self) -> Result<&dyn Store> {
+        self.shared.name_check.clone()?;
+        Ok(&*self.duely().0.store)
+    }
+
+    pub(crate) fn catalog(&self, feature: &str) -> Result<&dyn Catalog> {
+        self.store()?.catalog().ok_or_else(|| unsupported(feature))
+    }
+
+    pub(crate) fn broker(&self) -> Result<Option<&dyn Broker>> {
+        Ok(self.store()?.broker())
+    }
+
+    /// Refuses a job with an option that a broker could only ignore.
+    fn check_support(&self, job: &Outgoing, unique: bool) -> Result<()> {
+        let ended = job.past.as_ref().and_then(|past| past.ended);
+        let options = [
+            ("`unique`", unique),
+            ("`replace`", job.replace),
+            ("keys", job.key.is_some()),
+            ("priorities", job.priority != Priority::Normal),
+            ("keeping jobs that are done", ended.is_some_and(|(end, _)| end != End::Dead)),
+        ];
+        let asked = options.into_iter().find(|&(_, is_asked)| is_asked);
+        asked.map_or(Ok(()), |(option, _)| self.catalog(option).map(drop))
+    }
+
+    fn handle(&self, id: &str) -> Result<Handle> {
+        crate::client::new_job::check_id(id)?;
+        Ok(self.spelling().handle(id.into()))
+    }
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), payload: PhantomData }
+    }
+}
+
+impl<T> std::fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Queue").field(&self.name()).finish()
+    }
+}
