@@ -1,6 +1,6 @@
 //! Finding, listing and changing single jobs on Redis.
 
-use super::link::Lane::Quick;
+use super::link::Durability::Quick;
 use super::wire::{self, Reader};
 use super::{Redis, scripts};
 use crate::Result;

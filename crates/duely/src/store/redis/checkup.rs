@@ -1,6 +1,6 @@
 //! What `doctor` says of each Redis primary.
 
-use super::link::{Info, Layout, Link, Target};
+use super::link::{Info, Layout, Link, RedisUrl};
 use crate::model::finding::size;
 use crate::model::time::system_micros;
 use crate::{Finding, Result};
@@ -17,14 +17,14 @@ pub(super) async fn examine(link: &Link) -> Result<Vec<Finding>> {
                 persistence(&info),
                 eviction(&info),
                 memory(&info),
-                replicas(&info, link.target()),
+                replicas(&info, link.url()),
                 clock(&info, asked),
             ],
             Err(error) => {
                 vec![Finding::problem("server", error, "Check this server and the way to it.")]
             }
         };
-        if link.target().layout == Layout::Cluster {
+        if link.url().layout == Layout::Cluster {
             found.iter_mut().for_each(|it| it.subject = format!("{} of {host}", it.subject));
         }
         findings.extend(found);
@@ -84,10 +84,10 @@ fn memory(info: &Info) -> Finding {
     }
 }
 
-fn replicas(info: &Info, target: &Target) -> Finding {
+fn replicas(info: &Info, url: &RedisUrl) -> Finding {
     let is_online = |index: &u64| info.text(&format!("slave{index}")).contains("state=online");
     let online = (0..info.number("connected_slaves")).filter(is_online).count();
-    let (wanted, fails_over) = (target.replicas as usize, target.layout != Layout::Single);
+    let (wanted, fails_over) = (url.replicas as usize, url.layout != Layout::Single);
     let found = format!("{online} online, and sends wait for {wanted}");
     if online < wanted {
         let advice = "Bring a replica back, or lower `replicas` in the URL.";

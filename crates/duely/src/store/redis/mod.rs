@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Outcome, Result};
 use ::redis::{Cmd, FromRedisValue, Value, cmd};
 use async_trait::async_trait;
 use bytes::BufMut;
-use link::Lane::{Quick, Replicated};
+use link::Durability::{Quick, Replicated};
 use link::{Layout, Link, before_sending, refusal};
 use parking_lot::Mutex;
 use replies::parse;
@@ -38,7 +38,7 @@ pub(super) struct Redis {
 }
 
 pub(super) fn check(address: &Address) -> Result<()> {
-    link::Target::parse(address).map(drop)
+    link::RedisUrl::parse(address).map(drop)
 }
 
 impl Redis {
@@ -91,9 +91,9 @@ impl Redis {
         &self,
         script: &Lua,
         call: &Cmd,
-        lane: link::Lane,
+        durability: link::Durability,
     ) -> Result<T> {
-        let mut result = self.link.run(call, lane).await?;
+        let mut result = self.link.run(call, durability).await?;
         // A server forgets its scripts when it restarts, and a replica never had them.
         if result.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
             let mut with_source = cmd("EVAL");
@@ -103,7 +103,7 @@ impl Redis {
                     with_source.arg(bytes);
                 }
             }
-            result = Box::pin(self.link.run(&with_source, lane)).await?;
+            result = Box::pin(self.link.run(&with_source, durability)).await?;
         }
         parse(result.map_err(refusal)?)
     }
@@ -130,18 +130,18 @@ impl Redis {
 
     async fn run_on<T: FromRedisValue>(
         &self,
-        lane: link::Lane,
+        durability: link::Durability,
         script: &Lua,
         queue: &str,
         arguments: impl FnOnce(&mut Cmd) -> &mut Cmd,
     ) -> Result<(u64, T)> {
         // While a slot moves, a script fails halfway if it empties a key and then uses it again.
         // One key that never exists keeps it from starting until the move is over.
-        let count = script.keys + usize::from(self.link.target().layout == Layout::Cluster);
+        let count = script.keys + usize::from(self.link.url().layout == Layout::Cluster);
         let name = |index| KEYS[..script.keys].get(index).unwrap_or(&"absent");
         let mut call = self.call(script, (0..count).map(|index| self.key(queue, name(index))));
         let (now, is_new, result): (u64, bool, Value) =
-            self.eval(script, arguments(&mut call), lane).await?;
+            self.eval(script, arguments(&mut call), durability).await?;
         if is_new {
             // The server may have lost its data since we listed the queue. The script's work is
             // done, so a failure here waits for the next call.
@@ -229,8 +229,8 @@ impl Store for Redis {
         self.register(queue).await?;
         let rules = serde_json::to_string(&swap.rules).map_err(Error::invalid)?;
         // A failover undoes a tick together with its job, and it is made again. So no worker waits.
-        let lane = if swap.jobs.is_empty() { Replicated } else { Quick };
-        let swapping = self.run_on(lane, &scripts::SWAP, queue, |call| {
+        let durability = if swap.jobs.is_empty() { Replicated } else { Quick };
+        let swapping = self.run_on(durability, &scripts::SWAP, queue, |call| {
             call.arg(swap.expected).arg(swap.new.version).arg(&swap.new.document).arg(rules);
             with_jobs(call.arg(swap.reopen_keys), &swap.jobs)
         });

@@ -29,7 +29,7 @@ redis.call('HDEL', KEYS[1], '')";
 
 /// `WAIT` holds up its whole connection, so what waits for replicas has one of its own.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Lane {
+pub(crate) enum Durability {
     Quick,
     Replicated,
 }

@@ -2,7 +2,7 @@
 
 use super::connection::{Connection, SWITCHES, in_time};
 use super::errors::unavailable;
-use super::target::{Host, Layout, Target};
+use super::redis_url::{Host, Layout, RedisUrl};
 use crate::{Error, ErrorKind, Result};
 use futures_util::{StreamExt, stream};
 use redis::{FromRedisValue, Value, cmd};
@@ -27,13 +27,13 @@ impl Map {
 }
 
 /// The first answer from the URL's hosts and from `members`.
-pub(super) async fn discover(target: &Target, members: Vec<Host>) -> Result<Map> {
-    let mut hosts = [members, target.hosts.clone()].concat();
+pub(super) async fn discover(url: &RedisUrl, members: Vec<Host>) -> Result<Map> {
+    let mut hosts = [members, url.hosts.clone()].concat();
     hosts.sort();
     hosts.dedup();
     // A few at a time and in any order, so that one that is silent or out of date delays nobody.
     fastrand::shuffle(&mut hosts);
-    let mut answers = stream::iter(hosts).map(|it| in_time(ask(target, it))).buffer_unordered(3);
+    let mut answers = stream::iter(hosts).map(|it| in_time(ask(url, it))).buffer_unordered(3);
     let mut failure = unavailable("there is no host to ask");
     while let Some(answer) = answers.next().await {
         match answer {
@@ -46,19 +46,19 @@ pub(super) async fn discover(target: &Target, members: Vec<Host>) -> Result<Map>
     Err(failure)
 }
 
-async fn ask(target: &Target, host: Host) -> Result<Map> {
-    match &target.layout {
+async fn ask(url: &RedisUrl, host: Host) -> Result<Map> {
+    match &url.layout {
         Layout::Single => Ok(Map::of_one(host)),
-        Layout::Cluster => ask_node(target, &host).await,
+        Layout::Cluster => ask_node(url, &host).await,
         Layout::Sentinel { group } => {
-            let answer = ask_sentinel(target, &host, group).await;
+            let answer = ask_sentinel(url, &host, group).await;
             answer.map_err(|error| error.context(format!("sentinel {host}")))
         }
     }
 }
 
-async fn ask_sentinel(target: &Target, host: &Host, group: &str) -> Result<Map> {
-    let client = target.client(host, &target.sentinel_login)?;
+async fn ask_sentinel(url: &RedisUrl, host: &Host, group: &str) -> Result<Map> {
+    let client = url.client(host, &url.sentinel_login)?;
     let opening = Connection::open(client, &Arc::default()).await;
     let sentinel = opening.map_err(|error| match error.kind() {
         ErrorKind::Store => error.context("cannot log in with ?sentinel_user=&sentinel_password="),
@@ -73,8 +73,8 @@ async fn ask_sentinel(target: &Target, host: &Host, group: &str) -> Result<Map> 
     Ok(Map { sentinel: Some(sentinel), ..Map::of_one(Host { name, port }) })
 }
 
-async fn ask_node(target: &Target, host: &Host) -> Result<Map> {
-    let node = Connection::open(target.client(host, &target.login)?, &Arc::default()).await?;
+async fn ask_node(url: &RedisUrl, host: &Host) -> Result<Map> {
+    let node = Connection::open(url.client(host, &url.login)?, &Arc::default()).await?;
     let mut map = Map::default();
     for range in node.query::<Vec<Vec<Value>>>(cmd("CLUSTER").arg("SLOTS")).await? {
         let [_, Value::Int(last), members @ ..] = range.as_slice() else { continue };

@@ -1,7 +1,7 @@
 //! What a server says of itself, and whether Duely can work there.
 
 use super::errors::unavailable;
-use super::target::Layout;
+use super::redis_url::Layout;
 use crate::{Error, ErrorKind, Result};
 use redis::InfoDict;
 

@@ -7,14 +7,14 @@ mod connection;
 mod discover;
 mod errors;
 mod info;
+mod redis_url;
 mod routes;
 mod shared;
-mod target;
 
-pub(super) use connection::Lane;
+pub(super) use connection::Durability;
 pub(super) use errors::{before_sending, refusal};
 pub(super) use info::Info;
-pub(super) use target::{Host, Layout, Target};
+pub(super) use redis_url::{Host, Layout, RedisUrl};
 
 use crate::store::{Address, Signals};
 use crate::{Error, ErrorKind, Result};
@@ -39,23 +39,23 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) async fn open(address: &Address) -> Result<Self> {
-        let routes = Arc::new(Routes::new(Target::parse(address)?));
+        let routes = Arc::new(Routes::new(RedisUrl::parse(address)?));
         let mut link = Self { routes, tasks: JoinSet::new() };
         for (_, connection) in link.primaries().await? {
             // A primary that is away is checked when it comes back.
             let away = |error: &Error| error.kind() == ErrorKind::Unavailable;
-            if link.target().layout != Layout::Cluster || !connection.as_ref().is_err_and(away) {
+            if link.url().layout != Layout::Cluster || !connection.as_ref().is_err_and(away) {
                 connection?;
             }
         }
-        if let Layout::Sentinel { .. } = link.target().layout {
+        if let Layout::Sentinel { .. } = link.url().layout {
             link.tasks.spawn(link.routes.clone().follow_sentinels());
         }
         Ok(link)
     }
 
-    pub(super) fn target(&self) -> &Target {
-        &self.routes.target
+    pub(super) fn url(&self) -> &RedisUrl {
+        &self.routes.url
     }
 
     /// Channels are named as the queues' first keys, and watched under those names.
@@ -67,25 +67,29 @@ impl Link {
     pub(super) async fn primaries(&self) -> Result<Vec<(Host, Result<Arc<Connection>>)>> {
         self.routes.refresh().await?;
         let connect = async |node: Arc<routes::Node>| {
-            (node.host.clone(), self.routes.connect(&node, Lane::Quick).await)
+            (node.host.clone(), self.routes.connect(&node, Durability::Quick).await)
         };
         Ok(join_all(self.routes.nodes().into_iter().map(connect)).await)
     }
 
     /// Has a command run once at most. If its reply is lost, the error is `Uncertain`.
-    pub(super) async fn run(&self, command: &Cmd, lane: Lane) -> Result<RedisResult<Value>> {
-        let lane = if self.target().replicas == 0 { Lane::Quick } else { lane };
+    pub(super) async fn run(
+        &self,
+        command: &Cmd,
+        durability: Durability,
+    ) -> Result<RedisResult<Value>> {
+        let durability = if self.url().replicas == 0 { Durability::Quick } else { durability };
         let (key, mut pauses) = (first_key(command), Pauses::default());
         loop {
             // Rare paths are boxed, so that they do not swell the future of every send.
-            let connection = match self.routes.live(key, lane) {
+            let connection = match self.routes.live(key, durability) {
                 Some(connection) => connection,
-                None => Box::pin(self.reconnect(key, lane, &mut pauses)).await?,
+                None => Box::pin(self.reconnect(key, durability, &mut pauses)).await?,
             };
             let error = match connection.ask(command).await? {
-                Ok(reply) if lane == Lane::Quick => return Ok(Ok(reply)),
+                Ok(reply) if durability == Durability::Quick => return Ok(Ok(reply)),
                 Ok(reply) => {
-                    Box::pin(connection.replicate(key, self.target().replicas)).await?;
+                    Box::pin(connection.replicate(key, self.url().replicas)).await?;
                     return Ok(Ok(reply));
                 }
                 Err(error) => error,
@@ -103,9 +107,12 @@ impl Link {
     }
 
     pub(super) async fn subscribe(&self, channel: &str) -> Result<()> {
-        let connection = match self.routes.live(channel.as_bytes(), Lane::Quick) {
+        let connection = match self.routes.live(channel.as_bytes(), Durability::Quick) {
             Some(connection) => connection,
-            None => self.reconnect(channel.as_bytes(), Lane::Quick, &mut Pauses::default()).await?,
+            None => {
+                self.reconnect(channel.as_bytes(), Durability::Quick, &mut Pauses::default())
+                    .await?
+            }
         };
         connection.subscribe(&[channel.into()]).await
     }
@@ -114,16 +121,16 @@ impl Link {
     async fn reconnect(
         &self,
         key: &[u8],
-        lane: Lane,
+        durability: Durability,
         pauses: &mut Pauses,
     ) -> Result<Arc<Connection>> {
         loop {
             let result = match self.routes.refresh().await {
-                Ok(()) => self.routes.connect(&self.routes.node(key), lane).await,
+                Ok(()) => self.routes.connect(&self.routes.node(key), durability).await,
                 Err(error) => Err(error),
             };
             // Nothing will take the place of a lone server, so its caller hears at once.
-            let may_pass = self.target().layout != Layout::Single
+            let may_pass = self.url().layout != Layout::Single
                 && result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
             if !may_pass || !pauses.take().await {
                 return result;

@@ -1,9 +1,9 @@
 //! Which primary holds which key, and the connections to each.
 
-use super::connection::{Connection, Lane, in_time};
+use super::connection::{Connection, Durability, in_time};
 use super::discover::{Map, SLOTS, discover};
+use super::redis_url::{Host, Layout, RedisUrl};
 use super::shared::Shared;
-use super::target::{Host, Layout, Target};
 use crate::Result;
 use crate::store::{Signal, Signals};
 use parking_lot::RwLock;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) struct Routes {
-    pub target: Target,
+    pub url: RedisUrl,
     pub signals: Arc<Signals>,
     table: RwLock<Table>,
     refreshes: Shared<Result<()>>,
@@ -29,7 +29,7 @@ struct Table {
 /// finds out if they have stopped.
 pub(super) struct Node {
     pub host: Host,
-    lanes: [Socket; 2],
+    sockets: [Socket; 2],
 }
 
 #[derive(Default)]
@@ -67,9 +67,9 @@ fn range_of(map: &Map, key: &[u8]) -> usize {
 
 impl Routes {
     /// Routes that lead nowhere until they are refreshed.
-    pub(super) fn new(target: Target) -> Self {
+    pub(super) fn new(url: RedisUrl) -> Self {
         let (signals, table, refreshes) = Default::default();
-        Self { target, signals, table, refreshes }
+        Self { url, signals, table, refreshes }
     }
 
     pub(super) fn node(&self, key: &[u8]) -> Arc<Node> {
@@ -80,20 +80,24 @@ impl Routes {
         self.table.read().by_host().into_values().collect()
     }
 
-    pub(super) fn live(&self, key: &[u8], lane: Lane) -> Option<Arc<Connection>> {
-        self.table.read().node(key).lanes[lane as usize].live()
+    pub(super) fn live(&self, key: &[u8], durability: Durability) -> Option<Arc<Connection>> {
+        self.table.read().node(key).sockets[durability as usize].live()
     }
 
-    pub(super) async fn connect(&self, node: &Node, lane: Lane) -> Result<Arc<Connection>> {
-        let socket = &node.lanes[lane as usize];
+    pub(super) async fn connect(
+        &self,
+        node: &Node,
+        durability: Durability,
+    ) -> Result<Arc<Connection>> {
+        let socket = &node.sockets[durability as usize];
         let connecting = async {
             if let Some(connection) = socket.live() {
                 return Ok(connection);
             }
-            let client = self.target.client(&node.host, &self.target.login)?;
+            let client = self.url.client(&node.host, &self.url.login)?;
             let connection = Connection::open(client, &self.signals).await?;
-            connection.info().await?.check(&self.target.layout)?;
-            if lane == Lane::Quick {
+            connection.info().await?.check(&self.url.layout)?;
+            if durability == Durability::Quick {
                 let mut channels = self.signals.watched();
                 channels.retain(|channel| self.node(channel.as_bytes()).host == node.host);
                 connection.subscribe(&channels).await?;
@@ -102,7 +106,7 @@ impl Routes {
             *socket.current.write() = Some(connection.clone());
             Ok(connection)
         };
-        in_time(socket.connects.run(connecting)).await.map_err(|error| match self.target.layout {
+        in_time(socket.connects.run(connecting)).await.map_err(|error| match self.url.layout {
             Layout::Single => error,
             _ => error.context(format!("primary {}", node.host)),
         })
@@ -111,7 +115,7 @@ impl Routes {
     pub(super) async fn refresh(&self) -> Result<()> {
         let refreshing = async {
             let members = self.table.read().map.members.clone();
-            discover(&self.target, members).await.map(|map| self.adopt(map))
+            discover(&self.url, members).await.map(|map| self.adopt(map))
         };
         self.refreshes.run(refreshing).await
     }
@@ -124,7 +128,7 @@ impl Routes {
         // A node that gains a watched queue starts afresh, and subscribes as it connects.
         moved.iter().for_each(|channel| drop(nodes.remove(new_host(channel))));
         let node = |(_, host): &(u16, Host)| {
-            let new = || Arc::new(Node { host: host.clone(), lanes: Default::default() });
+            let new = || Arc::new(Node { host: host.clone(), sockets: Default::default() });
             nodes.entry(host.clone()).or_insert_with(new).clone()
         };
         table.nodes = map.ranges.iter().map(node).collect();

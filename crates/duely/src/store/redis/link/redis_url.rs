@@ -8,7 +8,7 @@ use redis::{Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, Protoco
 use redis::{RedisConnectionInfo, TlsCertificates};
 use std::fmt;
 
-pub(crate) struct Target {
+pub(crate) struct RedisUrl {
     pub layout: Layout,
     /// The server, the sentinels, or some nodes of the cluster.
     pub hosts: Vec<Host>,
@@ -32,7 +32,7 @@ pub(crate) struct Host {
     pub port: u16,
 }
 
-impl Target {
+impl RedisUrl {
     pub(crate) fn parse(address: &Address) -> Result<Self> {
         let [replicas, ca, cert, key, sentinel_user, sentinel_password] = address.options([
             "replicas",
