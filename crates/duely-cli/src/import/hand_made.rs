@@ -18,8 +18,7 @@ const PAGE: i64 = 500;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn open(url: &str, key: String, reverse: bool) -> Result<Source> {
-    // With two providers in one build, rustls has no default.
-    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    duely::__private::install_tls_provider();
     let client = redis::Client::open(url)
         .map_err(|_| usage("--from-redis takes a URL such as redis://host:6379/0"))?;
     let unreachable = |error| anyhow!("cannot reach the server of --from-redis: {error}");

@@ -27,8 +27,7 @@ impl Broker {
             url.vhost = "/".into();
         }
         url.query.heartbeat.get_or_insert(10);
-        // With two providers linked, rustls panics unless one is chosen.
-        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        duely::__private::install_tls_provider();
         Ok(Self(url))
     }
 

@@ -19,6 +19,8 @@ mod signals;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tally;
+#[cfg(feature = "tls")]
+pub(crate) mod tls;
 
 pub(crate) use crate::model::rules::{Rules, Window};
 pub(crate) use crate::model::time::Due;

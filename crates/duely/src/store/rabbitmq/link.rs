@@ -44,8 +44,7 @@ impl Link {
         heartbeat: Option<&str>,
         ca_file: Option<&str>,
     ) -> Result<Self> {
-        // With two providers in one build, rustls has no default.
-        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        crate::store::tls::install_tls_provider();
         // To AMQP a last slash names the virtual host "", which nobody means.
         let url = format!("{}://{}", address.scheme, address.location.trim_end_matches('/'));
         let mut uri: AMQPUri = url.parse().map_err(Error::invalid)?;

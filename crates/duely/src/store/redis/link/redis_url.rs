@@ -146,8 +146,7 @@ fn certificates(
     cert: Option<&str>,
     key: Option<&str>,
 ) -> Result<TlsCertificates> {
-    // With two providers in one build, rustls has no default.
-    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    crate::store::tls::install_tls_provider();
     let client_tls = match (cert, key) {
         (Some(cert), Some(key)) => {
             Some(ClientTlsConfig { client_cert: pem("cert", cert)?, client_key: pem("key", key)? })
