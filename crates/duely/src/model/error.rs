@@ -1,12 +1,17 @@
 //! The one error type.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 /// A result whose error is Duely's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. The text is for people and holds no credentials; programs match on
 /// [`kind`](Self::kind).
+///
+/// When the system or a store's driver failed, [`source`](std::error::Error::source) is its error,
+/// such as an [`io::Error`](std::io::Error). The text is whole without it.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> duely::Result<()> {
@@ -21,7 +26,12 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     stored: usize,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+// The source is only ever read, so a panic cannot leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 /// The kinds of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +59,25 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: shorten(message.to_string()), stored: 0 }
+        Self { kind, message: shorten(message.to_string()), stored: 0, source: None }
+    }
+
+    /// An error that says what `source` says. See [`with_source`](Self::with_source).
+    pub(crate) fn caused_by(
+        kind: ErrorKind,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(kind, &source).with_source(source)
+    }
+
+    /// Keeps the error that led to this one. Callers print a source as they do the message, so it
+    /// must quote no credential and no payload.
+    pub(crate) fn with_source(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.source = Some(Arc::new(source));
+        self
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -94,7 +122,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 #[doc(hidden)]
 impl From<duely_syntax::Error> for Error {
@@ -110,7 +142,8 @@ fn shorten(message: String) -> String {
     if message.len() <= LONGEST {
         return message;
     }
-    let [head, tail] = [END, message.len() - END].map(|at| message.floor_char_boundary(at));
+    let head = message.floor_char_boundary(END);
+    let tail = message.floor_char_boundary(message.len() - END);
     format!("{}...{}", &message[..head], &message[tail..])
 }
 

@@ -20,7 +20,7 @@ pub(super) async fn examine(writer: &Writer) -> Result<Vec<Finding>> {
     } else {
         // The check reads every page, so it has a thread and a connection of its own.
         let checking = tokio::task::spawn_blocking(move || [file(&path), integrity(&path)]);
-        findings.extend(checking.await.map_err(|error| Error::new(ErrorKind::Store, error))?);
+        findings.extend(checking.await.map_err(|error| Error::caused_by(ErrorKind::Store, error))?);
     }
     Ok(findings)
 }

@@ -49,7 +49,7 @@ impl Writer {
             }
         };
         let spawned = std::thread::Builder::new().name("duely-sqlite".into()).spawn(serve);
-        spawned.map(|_| Self(tasks)).map_err(|error| Error::new(ErrorKind::Store, error))
+        spawned.map(|_| Self(tasks)).map_err(|error| Error::caused_by(ErrorKind::Store, error))
     }
 
     pub(super) async fn run<T: Send + 'static>(
