@@ -1,39 +1,46 @@
 //! The end of a run: what the store says once the workers have finished.
 
-use crate::bed::Bed;
-use crate::crew::{Crew, MEMBERS, connect};
-use crate::history::{Event, Log, micros, now};
-use crate::run::PATIENCE;
-use crate::workload::{Line, Task};
+use crate::history::{Event, Log};
+use crate::processes::Processes;
+use crate::servers::Servers;
+use crate::time::{PATIENCE, micros, now};
+use crate::workload::{QueueKind, Task, connect};
 use anyhow::Result;
 use duely::{Filter, JobInfo, JobState, Queue};
 use std::time::{Duration, Instant};
 
 /// Lets the workers finish, writes down what is left, purges that, and looks into the store.
-pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<()> {
-    let on_broker = bed.is_broker();
-    let duely = connect(&bed.url(0), on_broker).await?;
-    let queues: Vec<_> = Line::all(on_broker).iter().map(|line| line.queue(&duely)).collect();
+pub(crate) async fn finish(
+    servers: &Servers,
+    mut processes: Processes<'_>,
+    log: &Log,
+) -> Result<()> {
+    let on_broker = servers.is_broker();
+    let duely = connect(&servers.url(0), on_broker).await?;
+    let queues: Vec<_> = QueueKind::all(on_broker).iter().map(|kind| kind.queue(&duely)).collect();
     for queue in &queues {
         // Slow jobs that two kills have made suspects run one at a time, and there may be hundreds.
-        within(5 * PATIENCE, async || match on_broker {
-            true => broker_is_drained(bed),
-            false => is_drained(queue).await.unwrap_or(false),
-        })
-        .await;
+        let drained = async || {
+            if on_broker {
+                broker_is_drained(servers)
+            } else {
+                is_drained(queue).await.unwrap_or(false)
+            }
+        };
+        wait_for(5 * PATIENCE, drained).await;
     }
-    crew.dismiss(MEMBERS);
+    processes.kill_all();
     for queue in &queues {
-        take_stock(queue, on_broker, log).await?;
+        list_remaining(queue, on_broker, log).await?;
         queue.purge(&Filter::all().state(on_broker.then_some(JobState::Dead))).await?;
     }
     let mut left = Vec::new();
     // Windows and history have to run out, and it takes a call to tidy them.
-    within(PATIENCE, async || {
+    wait_for(PATIENCE, async || {
         for queue in &queues {
             queue.stats().await.ok();
         }
-        left = bed.leftovers();
+        left = servers.leftovers();
         left.is_empty()
     })
     .await;
@@ -41,8 +48,8 @@ pub(crate) async fn finish(bed: &Bed, mut crew: Crew<'_>, log: &Log) -> Result<(
     Ok(())
 }
 
-/// If the condition never comes to hold, the checker will say what is wrong.
-async fn within(limit: Duration, mut condition: impl AsyncFnMut() -> bool) {
+/// Waits up to `limit`. If the condition never comes to hold, the checker will say what is wrong.
+async fn wait_for(limit: Duration, mut condition: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !condition().await && began.elapsed() < limit {
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -51,20 +58,22 @@ async fn within(limit: Duration, mut condition: impl AsyncFnMut() -> bool) {
 
 /// Whether only the jobs for tomorrow are left.
 async fn is_drained(queue: &Queue<Task>) -> Result<bool> {
-    let distant = queue.timeline().await?.into_iter().skip(2).map(|step| step.jobs).sum();
+    // The first two steps of the timeline reach one minute ahead.
+    let distant: u64 = queue.timeline().await?.into_iter().skip(2).map(|step| step.jobs).sum();
     let counts = queue.stats().await?;
-    Ok((counts.ready, counts.running, counts.done, counts.scheduled) == (0, 0, 0, distant))
+    Ok(counts.ready + counts.running + counts.done == 0 && counts.scheduled == distant)
 }
 
 /// A broker's counts are up to a second old, so one look proves nothing.
-fn broker_is_drained(bed: &Bed) -> bool {
+fn broker_is_drained(servers: &Servers) -> bool {
     (0..2).all(|_| {
         std::thread::sleep(Duration::from_secs(1));
-        bed.leftovers().iter().all(|queue| queue.ends_with("/dead"))
+        servers.leftovers().iter().all(|queue| queue.ends_with("/dead"))
     })
 }
 
-async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<()> {
+/// Writes down every job that the queue still holds, and its counts.
+async fn list_remaining(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<()> {
     let counts = queue.stats().await?;
     for (state, counted) in [
         (JobState::Scheduled, counts.scheduled),
@@ -75,11 +84,13 @@ async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<(
         if on_broker && state != JobState::Dead {
             continue;
         }
-        let (filter, mut cursor, mut listed) = (Filter::all().state(state), None, 0);
+        let filter = Filter::all().state(state);
+        let mut cursor = None;
+        let mut listed = 0;
         loop {
             let page = queue.list(&filter, cursor.as_deref(), 1000).await?;
             listed += page.jobs.len() as u64;
-            log.write(page.jobs.iter().map(found).collect::<Result<Vec<_>>>()?);
+            log.write(page.jobs.iter().map(remaining).collect::<Result<Vec<_>>>()?);
             cursor = page.next;
             if cursor.is_none() {
                 break;
@@ -92,7 +103,7 @@ async fn take_stock(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Result<(
     Ok(())
 }
 
-fn found(info: &JobInfo) -> Result<Event> {
+fn remaining(info: &JobInfo) -> Result<Event> {
     let job = info.decode::<Task>()?.job;
     let lapses = info.errors.iter().rev().take_while(|it| it.error.contains("lease lapsed"));
     Ok(match info.state {

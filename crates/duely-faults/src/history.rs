@@ -1,24 +1,11 @@
 //! What happened: a file of JSON lines for each process.
 
-use crate::workload::Line;
+use crate::workload::QueueKind;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
-
-/// A time since 1970, or a length. The stores run on this host, so they share its clock.
-pub(crate) type Micros = u64;
-pub(crate) const SECOND: Micros = 1_000_000;
-
-pub(crate) fn micros(time: SystemTime) -> Micros {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as Micros)
-}
-
-pub(crate) fn now() -> Micros {
-    micros(SystemTime::now())
-}
 
 /// One line of the history. Times are microseconds since 1970.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,7 +30,7 @@ pub enum Event {
     /// This worker got no processor time.
     Stalled { from: u64, to: u64 },
     /// A replica took over the queue in this span, so claims and settlements may have been undone.
-    Failover { line: Line, from: u64, to: u64 },
+    Failover { kind: QueueKind, from: u64, to: u64 },
     /// A fault was injected.
     Fault { name: String, at: u64 },
     /// Something happened that no fault excuses.
@@ -79,7 +66,7 @@ pub struct Start {
     /// The first job that had its id.
     pub first: u64,
     /// Its queue.
-    pub line: Line,
+    pub kind: QueueKind,
     /// Its key.
     pub key: Option<String>,
     /// Which attempt, from 1.
@@ -128,6 +115,23 @@ impl Log {
     }
 }
 
+/// A count of accepted jobs that all processes share: a file that grows by a byte for each.
+pub(crate) struct Progress(File);
+
+impl Progress {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        Ok(Self(File::options().create(true).append(true).open(folder.join("progress"))?))
+    }
+
+    pub(crate) fn add(&self, jobs: usize) {
+        (&self.0).write_all(&vec![0; jobs]).expect("the count can be written");
+    }
+
+    pub(crate) fn jobs(&self) -> u64 {
+        self.0.metadata().expect("the count can be read").len()
+    }
+}
+
 /// The events of each process.
 pub(crate) fn read(folder: &Path) -> Result<Vec<Vec<Event>>> {
     let mut processes = Vec::new();
@@ -135,9 +139,10 @@ pub(crate) fn read(folder: &Path) -> Result<Vec<Vec<Event>>> {
         let path = entry?.path();
         if path.extension().is_some_and(|it| it == "jsonl") {
             let text = fs::read(path)?;
-            // A process that was killed within a write did nothing that depended on it.
-            let lines = text.split_inclusive(|&it| it == b'\n').filter(|it| it.ends_with(b"\n"));
-            processes.push(lines.map(serde_json::from_slice).collect::<Result<_, _>>()?);
+            let lines = text.split_inclusive(|&byte| byte == b'\n');
+            // A kill can cut the last line short. The process had not yet acted on that line.
+            let whole = lines.filter(|line| line.ends_with(b"\n"));
+            processes.push(whole.map(serde_json::from_slice).collect::<Result<_, _>>()?);
         }
     }
     Ok(processes)

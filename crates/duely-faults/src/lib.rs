@@ -5,18 +5,25 @@
 //! choices but not the timing, so a failed run keeps its history.
 
 mod audit;
-mod bed;
 mod check;
-mod crew;
+mod child;
+mod failovers;
 mod history;
+mod injector;
+mod plan;
+mod processes;
+mod role;
 mod run;
 mod sender;
+mod servers;
+mod time;
 mod worker;
 mod workload;
 
-pub use bed::Store;
 pub use check::{Broken, Report, check};
-pub use crew::Role;
+pub use child::play;
 pub use history::{Ending, Event, Fate, Start};
-pub use run::{Plan, run};
-pub use workload::Line;
+pub use plan::{Plan, Store};
+pub use role::Role;
+pub use run::run;
+pub use workload::QueueKind;

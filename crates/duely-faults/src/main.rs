@@ -1,12 +1,13 @@
 //! The command. It also starts itself, as each sender and worker.
 
 use clap::Parser;
-use duely_faults::{Plan, Role, run};
+use duely_faults::{Plan, Role, play, run};
 use std::process::ExitCode;
 
 fn main() -> anyhow::Result<ExitCode> {
     if let Some(role) = Role::of_this_process()? {
-        return role.play().map(|()| ExitCode::SUCCESS);
+        play(&role)?;
+        return Ok(ExitCode::SUCCESS);
     }
     let plan = Plan::parse();
     println!("{plan:?}");

@@ -1,41 +1,43 @@
 //! A process that runs jobs.
 
-use crate::crew::Role;
-use crate::history::{Ending, Event, Log, Micros, Start, micros, now};
-use crate::workload::{BACKOFF, LEASE, Line, Task, filler};
+use crate::history::{Ending, Event, Log, Start};
+use crate::role::Role;
+use crate::time::{Micros, micros, now};
+use crate::workload::{BACKOFF, LEASE, QueueKind, Task, filler};
 use anyhow::{Result, bail};
-use duely::{Duely, Job, Listener, Queue, Settle};
+use duely::{Claimed, Duely, Job, JobInfo, Listener, Queue, Settle};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::sleep;
 
-/// A silence this long is a stall.
+/// A process that has not looked at the clock for this long has stalled.
 const STALL: Micros = 50_000;
 
-struct Witness {
+/// Runs jobs, and writes down each attempt and each stall of this process.
+struct Recorder {
     log: Log,
     last_seen: AtomicU64,
 }
 
 /// Works until SIGTERM.
 pub(crate) async fn work(role: &Role, duely: Duely, log: Log) -> Result<()> {
-    let witness = Arc::new(Witness { log, last_seen: now().into() });
-    tokio::spawn(witness.clone().keep_watch());
+    let recorder = Arc::new(Recorder { log, last_seen: now().into() });
+    tokio::spawn(recorder.clone().watch_for_stalls());
     let mut worker = duely.worker().name("worker").grace(Duration::from_millis(100));
-    for &line in Line::all(role.on_broker) {
-        if line == Line::Polled {
-            tokio::spawn(witness.clone().poll(line.queue(&duely)));
+    for &kind in QueueKind::all(role.on_broker) {
+        if kind == QueueKind::Polled {
+            tokio::spawn(recorder.clone().poll(kind.queue(&duely)));
             continue;
         }
-        let witness = witness.clone();
-        let listener = Listener::new(line.name(), move |job| witness.clone().handle(line, job));
+        let recorder = recorder.clone();
+        let listener = Listener::new(kind.name(), move |job| recorder.clone().handle(kind, job));
         worker = worker.listen(listener.concurrency(64));
     }
     Ok(worker.run_until_signal().await?)
 }
 
-impl Witness {
+impl Recorder {
     /// The time, and whether this process has just come out of a stall. It has one thread, so
     /// whatever stalls this stalls the library too.
     fn look(&self) -> (Micros, bool) {
@@ -48,31 +50,49 @@ impl Witness {
         (to, stalled)
     }
 
-    async fn keep_watch(self: Arc<Self>) {
+    async fn watch_for_stalls(self: Arc<Self>) {
         loop {
             sleep(Duration::from_micros(STALL / 3)).await;
             self.look();
         }
     }
 
-    fn start(&self, line: Line, task: &Task, attempt: u32, due: Micros) -> Start {
-        let (&Task { job, first, not_before, .. }, (at, stalled)) = (task, self.look());
-        if task.filler != filler(job) {
-            self.log.write([Event::Trouble(format!("the payload of job {job} has changed"))]);
+    /// Writes down that an attempt begins, and returns the time.
+    fn start(
+        &self,
+        kind: QueueKind,
+        job: &JobInfo,
+        task: &Task,
+        claimed: Option<Micros>,
+    ) -> Micros {
+        let (at, stalled) = self.look();
+        if task.filler != filler(task.job) {
+            self.log
+                .write([Event::Trouble(format!("the payload of job {} has changed", task.job))]);
         }
-        Start { job, first, line, key: None, attempt, not_before, due, claimed: None, at, stalled }
+        self.log.write([Event::Started(Start {
+            job: task.job,
+            first: task.first,
+            kind,
+            key: job.key.clone(),
+            attempt: job.attempt,
+            not_before: task.not_before,
+            due: micros(job.due),
+            claimed,
+            at,
+            stalled,
+        })]);
+        at
     }
 
-    fn end(&self, job: u64, started: Micros, ending: Ending) -> Ending {
-        self.log.write([Event::Ended { job, started, ending, at: self.look().0 }]);
-        ending
+    fn end(&self, job: u64, started: Micros, ending: Ending) {
+        let (at, _) = self.look();
+        self.log.write([Event::Ended { job, started, ending, at }]);
     }
 
-    async fn handle(self: Arc<Self>, line: Line, job: Job<Task>) -> Result<()> {
+    async fn handle(self: Arc<Self>, kind: QueueKind, job: Job<Task>) -> Result<()> {
         let task = job.payload();
-        let start = self.start(line, task, job.attempt(), micros(job.due()));
-        let started = start.at;
-        self.log.write([Event::Started(Start { key: job.key().map(Into::into), ..start })]);
+        let started = self.start(kind, &job.info(), task, None);
         if task.takes_ms > 0 {
             tokio::time::timeout(Duration::from_millis(task.takes_ms), job.cancelled()).await.ok();
         }
@@ -82,7 +102,8 @@ impl Witness {
             1..5 => Ending::Snoozed,
             _ => planned(task, job.attempt()),
         };
-        match self.end(task.job, started, ending) {
+        self.end(task.job, started, ending);
+        match ending {
             Ending::Done | Ending::Stopped => Ok(()),
             Ending::Failed => bail!("failed"),
             Ending::GaveUp => Err(duely::give_up("gave up"))?,
@@ -97,18 +118,25 @@ impl Witness {
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let held = claimed.into_iter().filter(|it| now() < micros(it.lease_until));
-            let verdicts = held.map(|it| {
-                let task = it.job.decode().expect("a task");
-                let start = self.start(Line::Polled, &task, it.job.attempt, micros(it.job.due));
-                let (started, claimed) = (start.at, Some(micros(it.lease_until) - LEASE));
-                self.log.write([Event::Started(Start { claimed, ..start })]);
-                match self.end(task.job, started, planned(&task, it.job.attempt)) {
-                    Ending::Done => (it.token, Settle::Done),
-                    _ => (it.token, Settle::Retry { after: None, error: "failed".into() }),
+            let mut verdicts = Vec::new();
+            for job in claimed {
+                if now() < micros(job.lease_until) {
+                    verdicts.push((job.token.clone(), self.run_claimed(&job)));
                 }
-            });
-            queue.settle(verdicts.collect::<Vec<_>>()).await.ok();
+            }
+            queue.settle(verdicts).await.ok();
+        }
+    }
+
+    fn run_claimed(&self, claimed: &Claimed) -> Settle {
+        let task: Task = claimed.job.decode().expect("a task");
+        let claimed_at = micros(claimed.lease_until) - LEASE;
+        let started = self.start(QueueKind::Polled, &claimed.job, &task, Some(claimed_at));
+        let ending = planned(&task, claimed.job.attempt);
+        self.end(task.job, started, ending);
+        match ending {
+            Ending::Done => Settle::Done,
+            _ => Settle::Retry { after: None, error: "failed".into() },
         }
     }
 }

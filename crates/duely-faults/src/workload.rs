@@ -1,30 +1,42 @@
 //! The queues of a run, and what their jobs carry.
 
-use crate::history::{Micros, SECOND};
-use duely::{Duely, Queue, Settings};
+use crate::time::{Micros, PATIENCE, SECOND};
+use duely::{Duely, ErrorKind, Queue, Settings};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) const LEASE: Micros = SECOND;
 pub(crate) const ATTEMPTS: u32 = 3;
 /// The least wait before a retry.
 pub(crate) const BACKOFF: Micros = 40_000;
 
-/// At most this many in any span of this length.
-pub(crate) type Window = (usize, Micros);
-pub(crate) const RATE: [Window; 2] = [(40, SECOND / 5), (200, 2 * SECOND)];
-pub(crate) const KEY_RATE: Window = (3, SECOND / 4);
+pub(crate) const RATE: [Window; 2] =
+    [Window { limit: 40, length: SECOND / 5 }, Window { limit: 200, length: 2 * SECOND }];
+pub(crate) const KEY_RATE: Window = Window { limit: 3, length: SECOND / 4 };
 pub(crate) const KEY_GAP: Micros = 20_000;
 
-/// A queue of the run.
+/// At most `limit` in any span of this length.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub limit: usize,
+    pub length: Micros,
+}
+
+impl Window {
+    fn spell(self) -> String {
+        format!("{}/{}ms", self.limit, self.length / 1000)
+    }
+}
+
+/// A run has one queue of each kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Line {
+pub enum QueueKind {
     /// Generated ids.
     Plain,
     /// Chosen ids, with history kept for a moment.
     Named,
     /// Keys.
-    Lanes,
+    Keyed,
     /// Keys under `key_rate` and `key_gap`.
     Paced,
     /// Under a `rate`.
@@ -33,14 +45,12 @@ pub enum Line {
     Polled,
 }
 
-impl Line {
+impl QueueKind {
     pub(crate) fn all(on_broker: bool) -> &'static [Self] {
-        match on_broker {
-            true => &[Self::Plain],
-            false => {
-                &[Self::Plain, Self::Named, Self::Lanes, Self::Paced, Self::Rated, Self::Polled]
-            }
+        if on_broker {
+            return &[Self::Plain];
         }
+        &[Self::Plain, Self::Named, Self::Keyed, Self::Paced, Self::Rated, Self::Polled]
     }
 
     pub(crate) fn name(self) -> String {
@@ -51,23 +61,60 @@ impl Line {
         duely.queue(self.name())
     }
 
-    /// Each `capacity` keeps the senders from running far ahead of the workers.
-    pub(crate) fn settings(self, on_broker: bool) -> Settings {
+    fn settings(self, on_broker: bool) -> Settings {
         let length = Duration::from_micros;
-        let rate = |(limit, span): Window| format!("{limit}/{}ms", span / 1000);
-        let all = Settings::new().attempts(ATTEMPTS).backoff(&format!("{}ms", BACKOFF / 1000));
-        let leased = all.clone().lease(length(LEASE));
+        let common = Settings::new().attempts(ATTEMPTS).backoff(&format!("{}ms", BACKOFF / 1000));
+        if on_broker {
+            return common;
+        }
+        let common = common.lease(length(LEASE));
+        // Each `capacity` keeps the senders from running far ahead of the workers.
         match self {
-            _ if on_broker => all,
-            Self::Plain => leased.capacity(20_000),
+            Self::Plain => common.capacity(20_000),
             Self::Named => {
-                leased.capacity(2000).keep_done(length(SECOND / 5)).dedupe_for(length(SECOND / 2))
+                common.capacity(2000).keep_done(length(SECOND / 5)).dedupe_for(length(SECOND / 2))
             }
-            Self::Lanes => leased.capacity(4000),
-            Self::Paced => leased.capacity(1000).key_rate(&rate(KEY_RATE)).key_gap(length(KEY_GAP)),
-            Self::Rated | Self::Polled => leased.capacity(150).rate(&RATE.map(rate).join(",")),
+            Self::Keyed => common.capacity(4000),
+            Self::Paced => {
+                common.capacity(1000).key_rate(&KEY_RATE.spell()).key_gap(length(KEY_GAP))
+            }
+            Self::Rated | Self::Polled => {
+                common.capacity(150).rate(&RATE.map(Window::spell).join(","))
+            }
         }
     }
+}
+
+/// Connects and declares the queues, as soon as the store allows.
+pub(crate) async fn connect(url: &str, on_broker: bool) -> duely::Result<Duely> {
+    until_answered(async || {
+        let duely = Duely::connect(url).await?;
+        for kind in QueueKind::all(on_broker) {
+            kind.queue(&duely).declare(kind.settings(on_broker)).await?;
+        }
+        Ok(duely)
+    })
+    .await
+}
+
+/// Repeats a call for as long as a fault keeps the store from answering it.
+pub(crate) async fn until_answered<T>(
+    mut call: impl AsyncFnMut() -> duely::Result<T>,
+) -> duely::Result<T> {
+    let began = Instant::now();
+    loop {
+        match call().await {
+            Err(error) if is_outage(&error) && began.elapsed() < PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Whether an injected fault can explain this error.
+pub(crate) fn is_outage(error: &duely::Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain)
 }
 
 /// A job's payload.

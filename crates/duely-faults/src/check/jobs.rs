@@ -1,8 +1,9 @@
 //! The promises about one job.
 
-use super::ledger::{Job, Run};
-use super::{Broken, Report};
-use crate::history::{Ending, Fate, Micros, SECOND};
+use super::by_job::{Attempt, Job};
+use super::report::{Broken, Report};
+use crate::history::{Ending, Fate};
+use crate::time::{HOUR, Micros};
 use crate::workload::{ATTEMPTS, BACKOFF, LEASE};
 
 pub(super) fn check(number: u64, job: &Job, report: &mut Report) {
@@ -11,26 +12,28 @@ pub(super) fn check(number: u64, job: &Job, report: &mut Report) {
     if job.accepted.is_some() && outcome.is_none() {
         blame(Broken::Lost, if job.waiting.is_empty() { "vanished" } else { "is stuck" });
     }
-    if job.refused && job.runs.len() + job.dead.len() + job.waiting.len() > 0 {
-        blame(Broken::Undead, "was refused, and yet stored");
+    if job.refused && job.attempts.len() + job.dead.len() + job.waiting.len() > 0 {
+        blame(Broken::NotGone, "was refused, and yet stored");
     }
     if let Some((fate, at)) = job.fate {
-        // One that was already claimed may still start, within its lease.
-        let last_start = at + if fate == Fate::Overtaken { LEASE } else { 0 };
-        let ran = job.runs.iter().any(|run| !run.in_doubt && run.start.at > last_start);
+        // An attempt that was already claimed may still start, within its lease.
+        let last_start = if fate == Fate::Overtaken { at + LEASE } else { at };
+        let ran = job.attempts.iter().any(|it| !it.in_doubt && it.start.at > last_start);
         if ran || !job.waiting.is_empty() {
-            blame(Broken::Undead, &format!("lived on after {at}, when it was {fate:?}"));
+            blame(Broken::NotGone, &format!("lived on after {at}, when it was {fate:?}"));
         }
     }
-    for run in &job.runs {
-        if let Some(early @ 1..) = earliest(job, run).checked_sub(run.start.at) {
-            blame(Broken::Early, &format!("started {early} µs early, at {}", run.start.at));
+    for attempt in &job.attempts {
+        let start = &attempt.start;
+        let early = earliest(job, attempt).saturating_sub(start.at);
+        if early > 0 {
+            blame(Broken::Early, &format!("started {early} µs early, at {}", start.at));
         }
-        if run.start.attempt > ATTEMPTS {
-            blame(Broken::Misjudged, &format!("had an attempt {}", run.start.attempt));
+        if start.attempt > ATTEMPTS {
+            blame(Broken::Misjudged, &format!("had an attempt {}", start.attempt));
         }
     }
-    for reason in job.dead.iter().filter(|reason| !explains(job, reason)) {
+    for reason in job.dead.iter().filter(|reason| !could_die_of(job, reason)) {
         blame(Broken::Misjudged, &format!("is dead of {reason:?}, which never happened"));
     }
 
@@ -42,18 +45,16 @@ pub(super) fn check(number: u64, job: &Job, report: &mut Report) {
     } else {
         report.count("stored with no answer");
     }
-    if job.runs.iter().filter(|run| run.ended_as(Ending::Done)).count() > 1 {
+    if job.attempts.iter().filter(|attempt| attempt.ended_as(Ending::Done)).count() > 1 {
         report.count("succeeded more than once");
     }
 }
 
-/// What became of it, if anything that the promises allow.
+/// What became of the job, or `None` if the promises do not allow that.
 fn outcome(job: &Job) -> Option<&'static str> {
-    let asked_for_tomorrow = job.accepted.is_none_or(|it| it.due > it.at + 3600 * SECOND)
-        || job.moves.iter().any(|it| it.not_before > it.asked + 3600 * SECOND);
-    if job.waiting.iter().any(|&wait| !asked_for_tomorrow || wait < 3600 * SECOND) {
+    if is_stuck(job) {
         None
-    } else if job.runs.iter().any(|run| run.ended_as(Ending::Done)) {
+    } else if job.attempts.iter().any(|attempt| attempt.ended_as(Ending::Done)) {
         Some("accepted: succeeded")
     } else if !job.dead.is_empty() {
         Some("accepted: dead")
@@ -61,33 +62,44 @@ fn outcome(job: &Job) -> Option<&'static str> {
         Some("accepted: waits for tomorrow")
     } else if job.fate.is_some_and(|(fate, _)| fate != Fate::Over) {
         Some("accepted: cancelled or replaced")
+    } else if job.maybe_withdrawn {
+        Some("accepted: cancelled or replaced with no answer")
     } else {
-        job.maybe_withdrawn.then_some("accepted: cancelled or replaced with no answer")
+        None
     }
 }
 
-/// The time before which this run must not start, by what its sender and earlier handlers asked.
-fn earliest(job: &Job, run: &Run) -> Micros {
-    let start = &run.start;
-    let failed = job.runs.iter().filter(|it| it.start.attempt + 1 == start.attempt);
-    let failures = failed.filter(|it| it.ended_as(Ending::Failed)).map(Run::last_seen);
-    let mut bound = failures.min().map_or(start.not_before, |failure| failure + BACKOFF);
+/// At the end of a run, only the jobs that were meant for tomorrow may still wait.
+fn is_stuck(job: &Job) -> bool {
+    let sent_for_tomorrow = job.accepted.is_none_or(|it| it.due > it.at + HOUR);
+    let moved_to_tomorrow = job.moves.iter().any(|it| it.not_before > it.asked + HOUR);
+    let may_wait = sent_for_tomorrow || moved_to_tomorrow;
+    job.waiting.iter().any(|&wait| !may_wait || wait < HOUR)
+}
+
+/// The time before which this attempt must not start, by what senders and earlier handlers asked.
+fn earliest(job: &Job, attempt: &Attempt) -> Micros {
+    let start = &attempt.start;
+    let previous = job.attempts.iter().filter(|it| it.start.attempt + 1 == start.attempt);
+    let failures = previous.filter(|it| it.ended_as(Ending::Failed));
+    let mut bound = match failures.map(Attempt::last_seen).min() {
+        Some(failure) => failure + BACKOFF,
+        None => start.not_before,
+    };
     for moved in job.moves.iter().filter(|moved| moved.asked < start.at) {
-        bound = match moved.confirmed {
-            Some(confirmed) if confirmed < start.at && !run.in_doubt => moved.not_before,
-            _ => bound.min(moved.not_before),
-        };
+        let surely_moved = moved.confirmed.is_some_and(|at| at < start.at) && !attempt.in_doubt;
+        bound = if surely_moved { moved.not_before } else { bound.min(moved.not_before) };
     }
     bound.max(start.due)
 }
 
-fn explains(job: &Job, reason: &str) -> bool {
-    let mut runs = job.runs.iter();
+fn could_die_of(job: &Job, reason: &str) -> bool {
+    let mut attempts = job.attempts.iter();
     match reason {
-        "failed" => runs.any(|run| run.ended_as(Ending::Failed) && run.start.attempt == ATTEMPTS),
-        "gave up" => runs.any(|run| run.ended_as(Ending::GaveUp)),
+        "failed" => attempts.any(|it| it.ended_as(Ending::Failed) && it.start.attempt == ATTEMPTS),
+        "gave up" => attempts.any(|it| it.ended_as(Ending::GaveUp)),
         "expired" => job.accepted.is_none_or(|accepted| accepted.expires),
-        // A lease can lapse before its handler has begun, which leaves no trace here.
+        // A lease can lapse before its handler has begun, which leaves no trace in the history.
         _ => reason.contains("lease lapsed"),
     }
 }

@@ -1,92 +1,27 @@
 //! Reads a history against the promises.
 
+mod by_job;
 mod jobs;
 mod lanes;
-mod ledger;
+mod rates;
+mod report;
+
+pub use report::{Broken, Report};
 
 use crate::history::Event;
-use ledger::Ledger;
-use std::collections::BTreeMap;
-use std::fmt;
-use std::path::PathBuf;
+use by_job::History;
 
-/// A way to break a promise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Broken {
-    /// An accepted job did not succeed, and is neither withdrawn, dead nor waiting for its time.
-    Lost,
-    /// A job that was refused, cancelled, replaced or over ran, or is still there.
-    Undead,
-    /// A job started before its time, or a retry before its backoff.
-    Early,
-    /// A job is dead for no cause, or ran beyond its attempts.
-    Misjudged,
-    /// Two handlers held one job, id or key.
-    TwoHolders,
-    /// A job overtook an earlier one of its key.
-    OutOfOrder,
-    /// A window held more than its limit, or a gap was too short.
-    OverLimit,
-    /// A count differs from the listing.
-    Miscounted,
-    /// Storage outlived its jobs.
-    Leaked,
-    /// A process died of itself, or met an error that no fault explains.
-    Trouble,
-}
-
-/// The verdict on a run.
-#[derive(Default)]
-pub struct Report {
-    /// How much of each thing happened.
-    pub figures: BTreeMap<String, u64>,
-    /// Each case of a broken promise.
-    pub broken: BTreeMap<Broken, Vec<String>>,
-    /// Where the history of a failed run was kept.
-    pub history: Option<PathBuf>,
-}
-
-/// Checks the events of each process. A broker may hand out a job twice at once.
-pub fn check(history: Vec<Vec<Event>>, on_broker: bool) -> Report {
+/// Checks the events of each process.
+pub fn check(processes: Vec<Vec<Event>>, on_broker: bool) -> Report {
     let mut report = Report::default();
-    let ledger = Ledger::new(history, &mut report);
-    for (&number, job) in &ledger.jobs {
+    let history = History::sort(processes, &mut report);
+    for (&number, job) in &history.jobs {
         jobs::check(number, job, &mut report);
     }
+    // A broker has no keys or limits, and may hand out a job twice at once.
     if !on_broker {
-        lanes::check(&ledger, &mut report);
+        lanes::check(&history, &mut report);
+        rates::check(&history, &mut report);
     }
     report
-}
-
-impl Report {
-    fn count(&mut self, what: &str) {
-        match self.figures.get_mut(what) {
-            Some(count) => *count += 1,
-            None => drop(self.figures.insert(what.into(), 1)),
-        }
-    }
-
-    fn add(&mut self, broken: Broken, case: String) {
-        self.broken.entry(broken).or_default().push(case);
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (what, count) in &self.figures {
-            writeln!(f, "{count:>10}  {what}")?;
-        }
-        for (broken, cases) in &self.broken {
-            writeln!(f, "BROKEN: {broken:?}, {} times", cases.len())?;
-            cases.iter().take(5).try_for_each(|case| writeln!(f, "  {case}"))?;
-        }
-        if let Some(folder) = &self.history {
-            writeln!(f, "The history is in {}", folder.display())?;
-        }
-        if self.broken.is_empty() {
-            writeln!(f, "Every promise was kept.")?;
-        }
-        Ok(())
-    }
 }

@@ -1,6 +1,6 @@
 //! Each test has a history that keeps the promises, and then plants one fault in it.
 
-use duely_faults::{Broken, Ending, Event, Fate, Line, Start, check};
+use duely_faults::{Broken, Ending, Event, Fate, QueueKind, Start, check};
 
 const MS: u64 = 1000;
 /// When every job here falls due.
@@ -11,16 +11,16 @@ fn accepted(job: u64) -> Vec<Event> {
 }
 
 /// An attempt that starts `after` milliseconds past the due time.
-fn start(job: u64, line: Line, after: u64) -> Start {
+fn start(job: u64, kind: QueueKind, after: u64) -> Start {
     Start {
         job,
         first: job,
-        line,
-        key: matches!(line, Line::Lanes | Line::Paced).then(|| "key".into()),
+        kind,
+        key: matches!(kind, QueueKind::Keyed | QueueKind::Paced).then(|| "key".into()),
         attempt: 1,
         not_before: DUE,
         due: DUE,
-        claimed: (line == Line::Polled).then_some(DUE + after * MS),
+        claimed: (kind == QueueKind::Polled).then_some(DUE + after * MS),
         at: DUE + after * MS,
         stalled: false,
     }
@@ -31,8 +31,8 @@ fn ended(start: Start, takes: u64, ending: Ending) -> Vec<Event> {
     vec![Event::Started(start), Event::Ended { job, started, ending, at: started + takes * MS }]
 }
 
-fn done(job: u64, line: Line, after: u64, takes: u64) -> Vec<Event> {
-    [accepted(job), ended(start(job, line, after), takes, Ending::Done)].concat()
+fn done(job: u64, kind: QueueKind, after: u64, takes: u64) -> Vec<Event> {
+    [accepted(job), ended(start(job, kind, after), takes, Ending::Done)].concat()
 }
 
 fn learned(fate: Fate) -> Vec<Event> {
@@ -49,7 +49,7 @@ fn catches<T>(broken: Broken, sound: T, planted: T, history: impl Fn(T) -> Vec<V
 #[test]
 fn a_lost_job_is_caught() {
     catches(Broken::Lost, Ending::Done, Ending::Failed, |ending| {
-        vec![accepted(1), ended(start(1, Line::Plain, 0), 1, ending)]
+        vec![accepted(1), ended(start(1, QueueKind::Plain, 0), 1, ending)]
     });
     catches(Broken::Lost, Fate::Cancelled, Fate::Over, |fate| vec![accepted(1), learned(fate)]);
     let tomorrow = DUE + 86_400_000 * MS;
@@ -63,12 +63,12 @@ fn a_lost_job_is_caught() {
 
 #[test]
 fn a_job_that_runs_though_refused_or_withdrawn_is_caught() {
-    catches(Broken::Undead, 2, 1, |job| {
-        vec![done(1, Line::Plain, 0, 1), vec![Event::Refused { job }]]
+    catches(Broken::NotGone, 2, 1, |job| {
+        vec![done(1, QueueKind::Plain, 0, 1), vec![Event::Refused { job }]]
     });
     for (fate, last) in [(Fate::Cancelled, 50), (Fate::Over, 50), (Fate::Overtaken, 1050)] {
-        catches(Broken::Undead, last, last + 1, |at| {
-            vec![done(1, Line::Named, at, 1), learned(fate)]
+        catches(Broken::NotGone, last, last + 1, |at| {
+            vec![done(1, QueueKind::Named, at, 1), learned(fate)]
         });
     }
 }
@@ -76,7 +76,7 @@ fn a_job_that_runs_though_refused_or_withdrawn_is_caught() {
 #[test]
 fn a_start_one_microsecond_early_is_caught() {
     catches(Broken::Early, DUE, DUE + 1, |not_before| {
-        vec![ended(Start { not_before, ..start(1, Line::Plain, 0) }, 1, Ending::Done)]
+        vec![ended(Start { not_before, ..start(1, QueueKind::Plain, 0) }, 1, Ending::Done)]
     });
 }
 
@@ -85,19 +85,20 @@ fn a_start_before_a_reschedule_or_a_backoff_allows_is_caught() {
     catches(Broken::Early, 100, 99, |at| {
         let moving = Event::Moving { job: 1, not_before: DUE + 100 * MS, at: DUE };
         vec![
-            done(1, Line::Plain, at, 1),
+            done(1, QueueKind::Plain, at, 1),
             vec![moving, Event::Moved { job: 1, done: true, at: DUE }],
         ]
     });
     catches(Broken::Early, 41, 40, |at| {
-        let retry = Start { attempt: 2, ..start(1, Line::Plain, at) };
-        vec![ended(start(1, Line::Plain, 0), 1, Ending::Failed), ended(retry, 1, Ending::Done)]
+        let retry = Start { attempt: 2, ..start(1, QueueKind::Plain, at) };
+        vec![ended(start(1, QueueKind::Plain, 0), 1, Ending::Failed), ended(retry, 1, Ending::Done)]
     });
 }
 
 #[test]
 fn a_death_before_the_last_attempt_or_an_attempt_after_it_is_caught() {
-    let failed = |attempt| ended(Start { attempt, ..start(1, Line::Plain, 0) }, 1, Ending::Failed);
+    let failed =
+        |attempt| ended(Start { attempt, ..start(1, QueueKind::Plain, 0) }, 1, Ending::Failed);
     catches(Broken::Misjudged, 3, 4, |attempt| vec![failed(attempt)]);
     catches(Broken::Misjudged, 3, 2, |attempt| {
         vec![failed(attempt), vec![Event::Dead { job: 1, reason: "failed".into() }]]
@@ -106,9 +107,9 @@ fn a_death_before_the_last_attempt_or_an_attempt_after_it_is_caught() {
 
 #[test]
 fn two_holders_of_a_job_or_a_key_are_caught() {
-    for (line, second) in [(Line::Plain, 1), (Line::Lanes, 2)] {
+    for (kind, second) in [(QueueKind::Plain, 1), (QueueKind::Keyed, 2)] {
         catches(Broken::TwoHolders, 10, 9, |at| {
-            vec![done(1, line, 0, 10), done(second, line, at, 1)]
+            vec![done(1, kind, 0, 10), done(second, kind, at, 1)]
         });
     }
 }
@@ -117,38 +118,42 @@ fn two_holders_of_a_job_or_a_key_are_caught() {
 fn a_handler_that_outlives_its_lease_is_caught_unless_it_was_frozen() {
     catches(Broken::TwoHolders, 2900, 200, |frozen| {
         let stall = vec![Event::Stalled { from: DUE, to: DUE + frozen * MS }];
-        vec![[done(1, Line::Plain, 0, 3000), stall].concat(), done(1, Line::Plain, 1100, 1)]
+        vec![
+            [done(1, QueueKind::Plain, 0, 3000), stall].concat(),
+            done(1, QueueKind::Plain, 1100, 1),
+        ]
     });
 }
 
 #[test]
 fn a_lane_out_of_order_is_caught() {
     catches(Broken::OutOfOrder, [1, 2], [2, 1], |[first, second]| {
-        vec![done(first, Line::Lanes, 0, 1), done(second, Line::Lanes, 5, 1)]
+        vec![done(first, QueueKind::Keyed, 0, 1), done(second, QueueKind::Keyed, 5, 1)]
     });
 }
 
 #[test]
 fn a_failover_excuses_only_the_attempts_around_it() {
     catches(Broken::OutOfOrder, DUE, DUE + 100 * MS, |from| {
-        let failover = vec![Event::Failover { line: Line::Lanes, from, to: from + MS }];
-        vec![done(2, Line::Lanes, 0, 1), done(1, Line::Lanes, 5, 1), failover]
+        let failover = vec![Event::Failover { kind: QueueKind::Keyed, from, to: from + MS }];
+        vec![done(2, QueueKind::Keyed, 0, 1), done(1, QueueKind::Keyed, 5, 1), failover]
     });
 }
 
 #[test]
 fn one_start_over_a_queues_rate_is_caught() {
-    for line in [Line::Rated, Line::Polled] {
+    for kind in [QueueKind::Rated, QueueKind::Polled] {
         catches(Broken::OverLimit, 200, 199, |last| {
-            (0..=40).map(|job| done(job, line, if job == 40 { last } else { 0 }, 0)).collect()
+            (0..=40).map(|job| done(job, kind, if job == 40 { last } else { 0 }, 0)).collect()
         });
     }
 }
 
 #[test]
 fn a_key_over_its_gap_or_its_rate_is_caught() {
-    let starts =
-        |times: &[u64]| (1..).zip(times).map(|(job, &at)| done(job, Line::Paced, at, 1)).collect();
+    let starts = |times: &[u64]| {
+        (1..).zip(times).map(|(job, &at)| done(job, QueueKind::Paced, at, 1)).collect()
+    };
     catches(Broken::OverLimit, &[0, 21][..], &[0, 20], starts);
     catches(Broken::OverLimit, &[0, 30, 60, 251][..], &[0, 30, 60, 250], starts);
 }

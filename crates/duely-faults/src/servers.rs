@@ -1,27 +1,15 @@
 //! The store of a run, the network before it, and the faults that befall both.
 
-use crate::crew::MEMBERS;
-use crate::history::{Event, Log, Micros, SECOND, now};
-use crate::run::nap;
-use crate::workload::Line;
+use crate::plan::Store;
+use crate::role::SLOTS;
+use crate::time::fault_length;
+use crate::workload::QueueKind;
 use duely_testbed::{Cluster, Proxy, RabbitMq, Redis};
 use fastrand::Rng;
 use rusqlite::Connection;
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
 use std::time::Duration;
-
-/// A kind of store.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Store {
-    /// One file that all the processes share.
-    Sqlite,
-    /// One server with an append-only file.
-    Redis,
-    /// Three primaries with a replica each, under `?replicas=1`.
-    Cluster,
-    /// One node.
-    Rabbitmq,
-}
 
 enum Server {
     Sqlite(PathBuf),
@@ -30,9 +18,9 @@ enum Server {
     Rabbitmq(Box<RabbitMq>),
 }
 
-pub(crate) struct Bed {
+pub(crate) struct Servers {
     server: Server,
-    /// One for each member of the crew, or in a cluster for each node.
+    /// One for each sender and worker, or in a cluster for each node.
     proxies: Vec<Proxy>,
 }
 
@@ -42,7 +30,7 @@ fn fault<'a>(name: &'static str, inject: impl Fn(&mut Rng) + Send + 'a) -> Fault
     (name, Box::new(inject))
 }
 
-impl Bed {
+impl Servers {
     pub(crate) fn start(store: Store, folder: &Path) -> Self {
         let server = match store {
             Store::Sqlite => Server::Sqlite(folder.join("duely.db")),
@@ -50,19 +38,19 @@ impl Bed {
             Store::Cluster => Server::Cluster(Cluster::start()),
             Store::Rabbitmq => Server::Rabbitmq(RabbitMq::start().into()),
         };
-        let for_each_member = |port| (0..MEMBERS).map(|_| Proxy::start(port)).collect();
+        let for_each_slot = |port| (0..SLOTS).map(|_| Proxy::start(port)).collect();
         let proxies = match &server {
             Server::Sqlite(_) => Vec::new(),
-            Server::Redis(redis) => for_each_member(redis.port()),
-            Server::Rabbitmq(broker) => for_each_member(broker.port()),
+            Server::Redis(redis) => for_each_slot(redis.port()),
+            Server::Rabbitmq(broker) => for_each_slot(broker.port()),
             Server::Cluster(cluster) => cluster.behind_proxies(),
         };
         Self { server, proxies }
     }
 
-    /// The URL for a member of the crew.
-    pub(crate) fn url(&self, member: usize) -> String {
-        let port = || self.proxies[member].port();
+    /// The URL for the sender or worker in this slot.
+    pub(crate) fn url(&self, slot: usize) -> String {
+        let port = || self.proxies[slot].port();
         match &self.server {
             Server::Sqlite(path) => format!("sqlite://{}", path.display()),
             Server::Redis(_) => format!("redis://127.0.0.1:{}", port()),
@@ -79,8 +67,9 @@ impl Bed {
         let silence = move |mute: fn(&Proxy), rng: &mut Rng| {
             let proxy = any(rng);
             mute(proxy);
-            nap(rng);
-            // Some are left for the client to notice. A replica would take a minute to.
+            sleep(fault_length(rng));
+            // Half of the silent connections are left for the client to notice. In a cluster all
+            // are cut, because a replica would take a minute to notice.
             if rng.bool() || matches!(self.server, Server::Cluster(_)) {
                 proxy.cut();
             }
@@ -92,14 +81,14 @@ impl Bed {
             fault("replies delayed", move |rng| {
                 let proxy = any(rng);
                 proxy.delay(Duration::from_millis(rng.u64(10..400)));
-                nap(rng);
+                sleep(fault_length(rng));
                 proxy.delay(Duration::ZERO);
             }),
             fault("connections refused", move |rng| {
                 let proxy = any(rng);
                 proxy.refuse(true);
                 proxy.cut();
-                nap(rng);
+                sleep(fault_length(rng));
                 proxy.refuse(false);
             }),
         ]
@@ -110,7 +99,7 @@ impl Bed {
             Server::Sqlite(path) => vec![fault("database locked", |rng| {
                 let db = open(path);
                 db.execute_batch("BEGIN IMMEDIATE").expect("the write lock");
-                nap(rng);
+                sleep(fault_length(rng));
             })],
             Server::Redis(redis) => vec![
                 fault("server killed", |_| redis.restart()),
@@ -121,9 +110,16 @@ impl Bed {
         }
     }
 
-    /// Ends every silence that is left.
+    /// Cuts the connections that a fault has left silent.
     pub(crate) fn heal(&self) {
         self.proxies.iter().for_each(Proxy::cut);
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&Cluster> {
+        match &self.server {
+            Server::Cluster(cluster) => Some(cluster),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_broker(&self) -> bool {
@@ -161,7 +157,7 @@ impl Bed {
 fn open(path: &Path) -> Connection {
     let mut db = Connection::open(path).expect("the database opens");
     let wait = |tries| {
-        std::thread::sleep(Duration::from_millis(1));
+        sleep(Duration::from_millis(1));
         tries < 120_000
     };
     db.busy_handler(Some(wait)).expect("a busy handler");
@@ -170,26 +166,26 @@ fn open(path: &Path) -> Connection {
 
 fn freeze(redis: &Redis, rng: &mut Rng) {
     redis.freeze();
-    nap(rng);
+    sleep(fault_length(rng));
     redis.thaw();
 }
 
-fn primary(cluster: &Cluster, line: Line) -> &Redis {
-    cluster.primary_of(&first_key(line))
+pub(crate) fn primary(cluster: &Cluster, kind: QueueKind) -> &Redis {
+    cluster.primary_of(&meta_key(kind))
 }
 
-fn first_key(line: Line) -> String {
-    format!("duely:{{default/{}}}:meta", line.name())
+fn meta_key(kind: QueueKind) -> String {
+    format!("duely:{{default/{}}}:meta", kind.name())
 }
 
 fn cluster_faults(cluster: &Cluster) -> Vec<Fault<'_>> {
-    let any = |rng: &mut Rng| *rng.choice(Line::all(false)).expect("a queue");
+    let any = |rng: &mut Rng| *rng.choice(QueueKind::all(false)).expect("a queue");
     let replace = move |rng: &mut Rng, stop: fn(&Redis), resume: fn(&Redis)| {
-        let line = any(rng);
-        let old = primary(cluster, line);
+        let kind = any(rng);
+        let old = primary(cluster, kind);
         stop(old);
-        // This waits for the new one.
-        primary(cluster, line);
+        // Asking for the primary waits until a replica has taken over.
+        primary(cluster, kind);
         resume(old);
     };
     vec![
@@ -197,35 +193,6 @@ fn cluster_faults(cluster: &Cluster) -> Vec<Fault<'_>> {
         fault("primary killed and replaced", move |rng| replace(rng, Redis::kill, Redis::restart)),
         fault("primary frozen and replaced", move |rng| replace(rng, Redis::freeze, Redis::thaw)),
         fault("node frozen", |rng| freeze(&cluster.nodes()[rng.usize(..6)], rng)),
-        fault("slot moved", move |rng| cluster.move_slot(&first_key(any(rng)))),
+        fault("slot moved", move |rng| cluster.move_slot(&meta_key(any(rng)))),
     ]
-}
-
-/// Notes each failover in the history, be it one that a fault was meant to cause or not.
-pub(crate) struct Failovers<'a> {
-    bed: &'a Bed,
-    primaries: Vec<(Line, &'a Redis)>,
-    looked: Micros,
-}
-
-impl<'a> Failovers<'a> {
-    /// How far a replica can lag, when its link is silenced and then cut.
-    const LAG: Micros = 3 * SECOND;
-
-    /// First waits until a cluster could survive another fault.
-    pub(crate) fn watch(bed: &'a Bed) -> Self {
-        let mut primaries = Vec::new();
-        if let Server::Cluster(cluster) = &bed.server {
-            cluster.wait_until_whole();
-            primaries.extend(Line::all(false).iter().map(|&line| (line, primary(cluster, line))));
-        }
-        Self { bed, primaries, looked: now() }
-    }
-
-    pub(crate) fn note(&mut self, log: &Log) {
-        let Self { primaries, looked, .. } = std::mem::replace(self, Self::watch(self.bed));
-        let deposed = primaries.into_iter().filter(|(_, old)| !old.is_primary());
-        let (from, to) = (looked - Self::LAG, self.looked);
-        log.write(deposed.map(|(line, _)| Event::Failover { line, from, to }));
-    }
 }
