@@ -209,7 +209,7 @@ impl Form {
                 read => read.map(drop),
             },
             Self::Backoff => value.parse::<Backoff>().map(drop),
-            Self::Cron => Cron::new(value, "UTC").map(drop),
+            Self::Cron => Cron::check(value, "UTC"),
             Self::Zone => parse_zone(value).map(drop),
         };
         read.map_err(|error| error.to_string())

@@ -1,14 +1,14 @@
 use std::time::Duration;
 
-use jiff::SpanRelativeTo;
-use jiff::fmt::friendly::SpanParser;
+use jiff::{Span, SpanRelativeTo};
 
 use crate::Error;
 
 const DAY: u64 = 86_400;
 const LONGEST: Duration = Duration::from_secs(8000 * 36_525 * DAY / 100);
 
-/// Reads a duration such as `500ms`, `90s`, `1h30m`, `2d`, `1w` or `0`. A day is 24 hours.
+/// Reads a duration such as `500ms`, `90s`, `1h30m`, `2d`, `1w`, `0`, or ISO 8601's `PT30M`. A day
+/// is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration, Error> {
     read(text)
         .map_err(|cause| Error::new("duration", text, cause, "`500ms`, `90s`, `1h30m` or `2d`"))
@@ -26,7 +26,7 @@ pub(crate) fn read(text: &str) -> Result<Duration, String> {
         _ => {}
     }
     let too_long = || "a duration is at most 8000 years".to_owned();
-    let span = SpanParser::new().parse_span(text).map_err(|error| match error.is_range() {
+    let span = text.parse::<Span>().map_err(|error| match error.is_range() {
         true => too_long(),
         false => "a duration is whole numbers with units, largest first (w, d, h, m, s, ms)".into(),
     })?;

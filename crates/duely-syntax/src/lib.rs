@@ -12,6 +12,7 @@ mod name;
 mod rate;
 mod spelling;
 mod time;
+mod zone;
 
 pub use backoff::Backoff;
 pub use cron::Cron;
@@ -20,4 +21,5 @@ pub use error::Error;
 pub use name::check_name;
 pub use rate::Rate;
 pub use spelling::with_name_meant;
-pub use time::{format_time, parse_time, parse_zone};
+pub use time::{format_time, parse_time};
+pub use zone::parse_zone;

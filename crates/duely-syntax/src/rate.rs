@@ -31,7 +31,9 @@ fn window(text: &str) -> Result<(u32, Duration), String> {
     let count =
         count.ok_or_else(|| format!("the count is a whole number from 1 to {}", u32::MAX))?;
     let length = match length.trim() {
-        unit if unit.starts_with(char::is_alphabetic) => duration::read(&format!("1{unit}")),
+        unit if !unit.is_empty() && unit.chars().all(char::is_alphabetic) => {
+            duration::read(&format!("1{unit}"))
+        }
         length => duration::read(length),
     }?;
     if length < Duration::from_millis(1) {

@@ -99,8 +99,8 @@ pub use duely_macros::listener;
 /// What `#[listener]` expands to, and what Duely's other crates share. Not for direct use.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::worker::Discovered;
     #[cfg(feature = "tls")]
     pub use crate::store::tls::install_tls_provider;
+    pub use crate::worker::Discovered;
     pub use inventory;
 }

@@ -18,6 +18,8 @@ fn each_form_of_line_fires_when_it_says() {
     for (line, expected) in [
         ("30 9 * * mon-fri", ["01-04 09:30", "01-05 09:30"]),
         ("0/20 * * * * ?", ["01-02 12:00:20", "01-02 12:00:40"]),
+        ("0 0/5 * * * ? *", ["01-02 12:05", "01-02 12:10"]),
+        ("0 0 9 ? * L 2026-2027", ["01-09 09:00", "01-16 09:00"]),
         ("@daily", ["01-03 00:00", "01-04 00:00"]),
         ("0 0 0 L * ?", ["01-31 00:00", "02-28 00:00"]),
         ("0 0 0 LW * ?", ["01-29 00:00", "02-26 00:00"]),
@@ -39,6 +41,71 @@ fn unix_matches_either_day_field_and_spring_both() {
     fires("0 0 13 * FRI", "UTC", "01-02 00:00", &["01-08 00:00", "01-13 00:00"]);
     fires("0 0 */2 * FRI", "UTC", "01-02 00:00", &["01-15 00:00", "01-29 00:00"]);
     fires("0 0 0 13 * FRI", "UTC", "01-02 00:00", &["08-13 00:00"]);
+}
+
+#[test]
+fn go_matches_either_day_field_in_the_zone_of_its_line() {
+    fires(
+        "CRON_TZ=Asia/Shanghai 0 9 * * *",
+        NEW_YORK,
+        "01-02 00:00",
+        &["01-02 01:00", "01-03 01:00"],
+    );
+    fires("TZ=Asia/Tokyo @daily", "UTC", "01-02 00:00", &["01-02 15:00"]);
+    fires("CRON_TZ=UTC 0 0 0 13 * FRI", "UTC", "01-02 00:00", &["01-08 00:00", "01-13 00:00"]);
+    fires("CRON_TZ=UTC 0 0 0 * * */2", "UTC", "01-02 00:00", &["01-03 00:00", "01-05 00:00"]);
+    fires("@every 1h30m", "UTC", "01-02 00:10", &["01-02 01:40", "01-02 03:10"]);
+}
+
+#[test]
+fn a_range_may_run_past_the_end_of_its_field() {
+    for (line, expected) in [
+        ("0 0 23-1 * * ?", ["01-02 23:00", "01-03 00:00", "01-03 01:00", "01-03 23:00"]),
+        ("0 21-4/3 * * *", ["01-02 21:00", "01-03 00:00", "01-03 03:00", "01-03 21:00"]),
+        ("0 59-0,30 13 * * ?", ["01-02 13:00", "01-02 13:30", "01-02 13:59", "01-03 13:00"]),
+        ("0 0 0 30-1 * ?", ["01-30 00:00", "01-31 00:00", "02-01 00:00", "03-01 00:00"]),
+        ("0 0 0 9 dec-mar ?", ["01-09 00:00", "02-09 00:00", "03-09 00:00", "12-09 00:00"]),
+        ("0 0 0 ? * SAT-MON", ["01-03 00:00", "01-04 00:00", "01-09 00:00", "01-10 00:00"]),
+        ("0 0 * * 7-1", ["01-03 00:00", "01-04 00:00", "01-10 00:00", "01-11 00:00"]),
+    ] {
+        fires(line, "UTC", "01-02 12:00", &expected);
+    }
+}
+
+#[test]
+fn days_are_counted_back_from_the_last_of_each_month() {
+    for (line, expected) in [
+        ("0 0 0 L-3 * *", ["01-28 00:00", "02-25 00:00", "03-28 00:00", "04-27 00:00"]),
+        ("0 0 0 L-30 * ?", ["03-01 00:00", "05-01 00:00", "07-01 00:00", "08-01 00:00"]),
+        ("0 0 0 L-1W * ?", ["01-29 00:00", "02-26 00:00", "03-30 00:00", "04-29 00:00"]),
+        ("0 0 0 15,L-1 * ?", ["01-15 00:00", "01-30 00:00", "02-15 00:00", "02-27 00:00"]),
+        ("0 0 0,9 L-3 * ?", ["01-28 00:00", "01-28 09:00", "02-25 00:00", "02-25 09:00"]),
+    ] {
+        fires(line, "UTC", "01-02 12:00", &expected);
+    }
+    let leap = Cron::new("0 0 0 L-3 FEB ? 2028", "UTC").unwrap();
+    let tick = leap.next_after(jiff::Timestamp::UNIX_EPOCH).unwrap();
+    assert_eq!(tick.to_string(), "2028-02-26T00:00:00Z");
+    assert_eq!(leap.next_after(tick), None);
+}
+
+#[test]
+fn a_numbered_weekday_that_may_be_quartzs_is_refused_but_a_stored_one_keeps_its_days() {
+    for (line, cause) in [
+        ("0 15 10 ? * 6L", "6 is FRI to Quartz and XXL-JOB but SAT to Spring"),
+        ("0 15 10 ? * 2-6", "2 is MON to Quartz"),
+        ("0 15 10 ? * MON,6#3", "6 is FRI"),
+        ("0 15 10 * * 1 *", "1 is SUN"),
+        ("0 15 10 ? * */2", "each day's name"),
+    ] {
+        refused(Cron::check(line, "UTC"), cause);
+    }
+    for line in ["0 15 10 ? * FRI#3", "0 15 10 ? * MON-FRI/2", "0 15 10 * * 6L", "15 10 * * 6"] {
+        assert_eq!(Cron::check(line, "UTC"), Ok(()));
+    }
+    fires("0 15 10 ? * 6L", "UTC", "01-02 12:00", &["01-30 10:15", "02-27 10:15"]);
+    fires("0 15 10 ? * */2", "UTC", "01-02 12:00", &["01-03 10:15", "01-04 10:15"]);
+    fires("0 15 10 ? * FRIL", "UTC", "01-02 12:00", &["01-29 10:15", "02-26 10:15"]);
 }
 
 const NEW_YORK: &str = "America/New_York";
@@ -72,14 +139,23 @@ fn a_half_hourly_line_has_no_gap_at_either_change() {
 #[test]
 fn a_bad_line_is_refused_with_its_cause() {
     for (line, cause) in [
-        ("* * * *", "5 or 6 fields, and has 4"),
-        ("0 0 0 * * ? 2027", "and has 7"),
+        ("* * * *", "5 or 6 fields, or 7 with a year, and has 4"),
+        ("0 0 0 * * ? 2027 1", "and has 8"),
         ("0 0 30 2 *", "never fire"),
         ("61 * * * *", "61"),
-        ("0 0 0 L-3 * *", "counted back"),
+        ("0 0 0 L-31 * *", "0 to 30 days"),
+        ("0 0 0 L-29 FEB ?", "never fire"),
+        ("0 0 24-2 * * ?", "out of bounds"),
+        ("0 0 22-2/0 * * ?", "zero"),
+        ("@every", "missing"),
+        ("@every 0s", "at least 1ms"),
+        ("CRON_TZ=Beijing 0 9 * * *", "invalid time zone `Beijing`"),
+        ("CRON_TZ=UTC", "and has 0"),
         ("@reboot", "not supported"),
     ] {
         refused(Cron::new(line, "UTC"), cause);
+        refused(Cron::check(line, "UTC"), cause);
     }
+    refused(Cron::check(&format!("{}0 * * * *", "0,".repeat(500)), "UTC"), "limit of 1000 bytes");
     refused(Cron::new("@daily", "Beijing"), "invalid time zone `Beijing`");
 }

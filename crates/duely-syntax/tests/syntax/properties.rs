@@ -31,7 +31,7 @@ proptest! {
             check_name("queue", &text).err(),
             text.parse::<Rate>().err(),
             text.parse::<Backoff>().err(),
-            Cron::new(&text, "UTC").err(),
+            Cron::check(&text, "UTC").err(),
         ];
         for error in errors.into_iter().flatten() {
             prop_assert!(!error.to_string().contains(char::is_control));

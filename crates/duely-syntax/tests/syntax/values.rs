@@ -16,6 +16,12 @@ fn durations_read_as_people_type_them() {
         ("2 days", 172_800_000, "2d"),
         ("1w", 604_800_000, "7d"),
         ("0", 0, "0s"),
+        ("PT30M", 1_800_000, "30m"),
+        ("P1DT0.5S", 86_400_500, "1d500ms"),
+        ("PT0S", 0, "0s"),
+        ("1h30m0s", 5_400_000, "1h30m"),
+        ("0:30:00", 1_800_000, "30m"),
+        ("1 day, 2:00:00", 93_600_000, "1d2h"),
     ] {
         assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
         assert_eq!(format_duration(Duration::from_millis(millis)), compact);
@@ -30,6 +36,8 @@ fn a_bad_duration_is_refused_with_its_cause() {
         ("-5s", "negative"),
         ("5s ago", "negative"),
         ("1mo", "months and years"),
+        ("P1M", "months and years"),
+        ("-PT5S", "negative"),
         ("1y", "months and years"),
         ("2922001d", "8000 years"),
         ("99999999999d", "8000 years"),
@@ -71,11 +79,67 @@ fn times_are_read_in_the_given_zone_unless_they_name_their_own() {
 }
 
 #[test]
+fn a_time_is_read_as_each_language_prints_it() {
+    let shanghai = parse_zone("Asia/Shanghai").unwrap();
+    let elsewhere = parse_zone("America/Chicago").unwrap();
+    let expected = Ok("2027-06-01T01:00:00Z".parse().unwrap());
+    for text in [
+        // Ruby and Rails.
+        "2027-06-01 09:00:00 +0800",
+        "2027-06-01 01:00:00 UTC",
+        "Tue, 01 Jun 2027 09:00:00.000000000 CST +08:00",
+        // Go.
+        "2027-06-01 09:00:00 +0800 CST",
+        "2027-06-01 09:00:00.000 +0800 +08 m=+0.000012",
+        "2027-05-31 21:30:00 -0330 -0330",
+        "Tue Jun 01 09:00:00 +0800 2027",
+        // Python.
+        "2027-06-01 09:00:00.000000+08:00",
+        // Java.
+        "Tue Jun 01 01:00:00 UTC 2027",
+        "Tue Jun 01 09:00:00 GMT+08:00 2027",
+        "Tue Jun 01 10:00:00 JST 2027",
+        "2027-06-01T09:00+08:00[Asia/Shanghai]",
+        "2027-06-01T09:00+08:00[GMT+08:00]",
+        // JavaScript.
+        "Tue Jun 01 2027 09:00:00 GMT+0800 (中国标准时间)",
+        // HTTP and mail.
+        "Tue, 01 Jun 2027 01:00:00 GMT",
+        "Tuesday, 01-Jun-27 01:00:00 GMT",
+        "1 Jun 2027 09:00 +0800",
+        // By hand.
+        "2027-6-1 9:00 Asia/Shanghai",
+        "2027/6/1T9:00+08:00",
+    ] {
+        assert_eq!(parse_time(text, &elsewhere), expected, "{text}");
+    }
+    for text in [
+        "2027-06-01 9:00:00",
+        "2027-06-01 09:00:00,000",
+        "Tue Jun 01 09:00:00 CST 2027",
+        "Jun 1, 2027, 9:00:00\u{202f}AM",
+    ] {
+        assert_eq!(parse_time(text, &shanghai), expected, "{text}");
+    }
+    assert_eq!(parse_time("Tue Jun  1 01:00:00 2027", &parse_zone("UTC").unwrap()), expected);
+    assert_eq!(parse_time("May 31, 2027 8:00 PM", &elsewhere), expected);
+}
+
+#[test]
 fn a_time_that_could_mean_something_else_is_refused() {
     let zone = parse_zone("America/New_York").unwrap();
     for (text, cause) in [
         ("2027-03-14 02:30", "skips that time in America/New_York"),
         ("2027-11-07 01:30", "repeats that time in America/New_York"),
+        ("Tue Jun 01 09:00:00 CST 2027", "CST does not name one offset"),
+        ("Tue, 01 Jun 2027 09:00:00 IST", "IST does not name one offset"),
+        ("Tue Jun  1 09:00:00 2027", "GMT in HTTP and local time elsewhere"),
+        ("Wed, 01 Jun 2027 09:00:00 GMT", "another weekday"),
+        ("2027-06-01 09:00:00 +0800 +09", "two offsets"),
+        ("2027-06-01 09:00:00 0800", "neither"),
+        ("2027-06-01 13:00 PM", "no such date or time"),
+        ("2027-13-01", "no such date"),
+        ("01/02/27 9:00", "either way round"),
         ("2027", "a year alone"),
         ("20270102", "without its dashes"),
         ("202701021504", "without dashes and colons"),
@@ -97,7 +161,12 @@ fn a_time_that_could_mean_something_else_is_refused() {
 fn a_zone_is_a_name_or_a_plain_offset() {
     let midnight = |zone| parse_time("2027-01-02", &parse_zone(zone).unwrap());
     assert_eq!(midnight("+08:00"), midnight("asia/shanghai"));
-    for text in ["GMT+8", "Mars/Olympus", "Etc/Unknown", "+99", ""] {
+    for text in ["GMT+8", "GMT+08:00", "UTC+8", "gmt+0800", "+8", "Etc/GMT-8"] {
+        assert_eq!(midnight(text), midnight("+08:00"), "{text}");
+    }
+    assert_eq!(midnight("GMT-3:30"), midnight("America/St_Johns"));
+    assert_eq!(midnight("Z"), midnight("Etc/UTC"));
+    for text in ["CST-8", "GMT+", "Mars/Olympus", "Etc/Unknown", "+99", ""] {
         refused(parse_zone(text), "no zone has that name");
     }
 }
@@ -127,6 +196,7 @@ fn a_rate_lists_its_windows() {
     let rate: Rate = "100/1m, 5/s".parse().unwrap();
     assert_eq!(rate.windows(), [(100, Duration::from_secs(60)), (5, Duration::from_secs(1))]);
     assert_eq!(rate.to_string(), "100/1m,5/1s");
+    assert_eq!("100/PT1M,5/PT1S".parse(), Ok(rate));
     for (text, cause) in [
         ("20", "a count, a `/`"),
         ("0/1s", "from 1"),

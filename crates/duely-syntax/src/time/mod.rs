@@ -1,12 +1,18 @@
+//! Points in time.
+
+mod printed;
+
 use jiff::Timestamp;
-use jiff::civil::Date;
-use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use std::time::SystemTime;
 
 use crate::Error;
+use printed::{NO_SUCH_TIME, UNKNOWN_FORM};
 
-/// Reads a time: RFC 3339, `2027-01-02 15:04:05` in `zone`, or Unix seconds or milliseconds.
+/// Reads a time: RFC 3339, `2027-01-02 15:04:05` in `zone`, or Unix seconds or milliseconds. The
+/// forms that Go, Ruby, Python, Java, JavaScript and HTTP print are read too.
 ///
 /// Text that could mean two times is refused, such as a local time that daylight saving repeats.
 pub fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp, Error> {
@@ -47,23 +53,13 @@ fn unix(whole: &str, fraction: &str) -> Result<Timestamp, String> {
 }
 
 fn calendar(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
-    let dashed = with_dashes(text);
-    let pieces = Pieces::parse(dashed.as_deref().unwrap_or(text)).map_err(|error| {
-        let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-        if matches!(digits, 1 | 2) && text[digits..].starts_with(['/', '.', '-']) {
-            "the day and the month could be either way round, so put the year first"
-        } else if error.is_range() {
-            "there is no such date or time of day"
-        } else {
-            "it is neither a year-month-day date, with or without a time, nor a Unix time"
-        }
-    })?;
-    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    if let Some(offset) = pieces.to_numeric_offset() {
-        return offset.to_timestamp(local).map_err(too_late);
-    }
-    let named = pieces.to_time_zone().map_err(cause)?;
-    let zone = named.as_ref().unwrap_or(zone);
+    let (local, zone) = match Pieces::parse(text) {
+        Ok(pieces) => iso_8601(&pieces, zone)?,
+        Err(error) => match printed::read(text, zone) {
+            Err(cause) if cause == UNKNOWN_FORM && error.is_range() => Err(NO_SUCH_TIME.into()),
+            read => read,
+        }?,
+    };
     let time = zone.to_ambiguous_timestamp(local);
     let name = zone.iana_name().unwrap_or("the local zone");
     match time.offset() {
@@ -75,12 +71,14 @@ fn calendar(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     }
 }
 
-/// Respells `2027/1/2 9:04`, as spreadsheets write a time whose year comes first.
-fn with_dashes(text: &str) -> Option<String> {
-    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
-    let date = Date::strptime("%Y/%m/%d", date).ok().filter(|_| date.find('/') == Some(4))?;
-    let zero = if time.find(':') == Some(1) { "0" } else { "" };
-    Some(format!("{date} {zero}{time}"))
+/// The date and time in `pieces`, and their zone, which is `default` if they name none.
+fn iso_8601(pieces: &Pieces, default: &TimeZone) -> Result<(DateTime, TimeZone), String> {
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let zone = match pieces.to_numeric_offset() {
+        Some(offset) => TimeZone::fixed(offset),
+        None => pieces.to_time_zone().map_err(cause)?.unwrap_or_else(|| default.clone()),
+    };
+    Ok((local, zone))
 }
 
 fn too_late(_: jiff::Error) -> String {
@@ -89,18 +87,4 @@ fn too_late(_: jiff::Error) -> String {
 
 fn cause(error: impl ToString) -> String {
     error.to_string()
-}
-
-/// Reads a time zone: an IANA name such as `Asia/Shanghai`, `UTC`, or an offset such as `+08:00`.
-pub fn parse_zone(text: &str) -> Result<TimeZone, Error> {
-    let name = text.trim();
-    // POSIX strings stay out: in them `GMT+8` means eight hours west.
-    let zone = match name.starts_with(['+', '-']) {
-        true => DateTimeParser::new().parse_time_zone(name),
-        false => TimeZone::get(name),
-    };
-    zone.ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        let example = "`Asia/Shanghai`, `America/New_York`, `UTC` or `+08:00`";
-        Error::new("time zone", text, "no zone has that name", example)
-    })
 }
