@@ -1,9 +1,9 @@
 //! Duely through its library, with the feature that the plan names. The other interfaces load and
 //! count their jobs with this too.
 
-use crate::crew;
 use crate::inspect::Desk;
 use crate::job::{self, Body, QUEUE, TOPIC, queue_name};
+use crate::worker_processes;
 use anyhow::{Result, ensure};
 use duely::{Cancel, Duely, Filter, Job, JobState, Listener, NewJob, Queue, Settings, Topic};
 use futures::future::try_join_all;
@@ -121,7 +121,7 @@ impl<T: Body> Driver for Library<T> {
     async fn work(&self) -> Result<()> {
         match self.setup.plan.processes {
             0 => crate::listen(&self.duely, self.queues.iter().map(|it| self.listener(it))).await,
-            count => crew::start(count).await,
+            count => worker_processes::start(count).await,
         }
     }
 

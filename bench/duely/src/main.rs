@@ -2,13 +2,13 @@
 
 mod browse;
 mod cli;
-mod crew;
 mod inspect;
 mod job;
 mod library;
 mod served;
 mod ticks;
 mod wire;
+mod worker_processes;
 
 use anyhow::Result;
 use duely::{Duely, Listener};
@@ -35,7 +35,7 @@ fn interface(setup: &Setup) -> Interface {
 
 async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
     match (interface(setup), setup.plan.task) {
-        _ if crew::is_member() => crew::work(setup).await,
+        _ if worker_processes::is_child() => worker_processes::work(setup).await,
         (_, Task::Browse) => browse::measure(setup).await,
         (_, Task::Tick) => ticks::measure(setup).await,
         (Interface::Library, Task::Inspect) => {

@@ -16,27 +16,27 @@ async fn says(duely: &Duely, subject: &str, level: Level, words: &str) {
 }
 
 #[apply(every_catalog)]
-async fn doctor_finds_due_jobs_that_nobody_reads(bed: Clocked) {
-    bed.queue.send_all(["a", "b"].map(|it| NewJob::new(it).after(secs(10)))).await?;
-    says(&bed.duely, "queues", Level::Ok, "1 checked").await;
+async fn doctor_finds_due_jobs_that_nobody_reads(fixture: Clocked) {
+    fixture.queue.send_all(["a", "b"].map(|it| NewJob::new(it).after(secs(10)))).await?;
+    says(&fixture.duely, "queues", Level::Ok, "1 checked").await;
     let overdue = "2 jobs are due, the oldest for 1m30s, and no worker has listened yet.";
-    says(&bed.at(100_000).duely, "queue jobs", Level::Problem, overdue).await;
+    says(&fixture.at(100_000).duely, "queue jobs", Level::Problem, overdue).await;
 
-    bed.queue.pause().await?;
-    says(&bed.duely, "queue jobs", Level::Warning, "paused").await;
-    bed.queue.resume().await?;
+    fixture.queue.pause().await?;
+    says(&fixture.duely, "queue jobs", Level::Warning, "paused").await;
+    fixture.queue.resume().await?;
 
-    bed.queue.claim(1, Duration::ZERO).await?;
-    eventually("it is known", async || bed.queue.workers().await.is_ok_and(|it| it.len() == 1))
+    fixture.queue.claim(1, Duration::ZERO).await?;
+    eventually("it is known", async || fixture.queue.workers().await.is_ok_and(|it| it.len() == 1))
         .await;
-    says(&bed.duely, "queues", Level::Ok, "1 checked").await;
-    says(&bed.at(125_000).duely, "queue jobs", Level::Warning, "1 job is due").await;
-    says(&bed.at(200_000).duely, "queue jobs", Level::Problem, "has listened since").await;
+    says(&fixture.duely, "queues", Level::Ok, "1 checked").await;
+    says(&fixture.at(125_000).duely, "queue jobs", Level::Warning, "1 job is due").await;
+    says(&fixture.at(200_000).duely, "queue jobs", Level::Problem, "has listened since").await;
 }
 
 #[tokio::test]
 async fn doctor_warns_that_memory_keeps_nothing() {
-    let findings = Bed::open("memory://").await.duely.doctor().await.unwrap();
+    let findings = Fixture::open("memory://").await.duely.doctor().await.unwrap();
     let expected = serde_json::json!({
         "level": "warning",
         "subject": "persistence",
@@ -50,31 +50,34 @@ async fn doctor_warns_that_memory_keeps_nothing() {
 async fn doctor_finds_a_damaged_file_and_a_deleted_one() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("duely.db");
-    let bed = Bed::open(&format!("sqlite://{}", path.display())).await;
-    bed.queue.send_all((0..1000).map(|_| NewJob::new("x".repeat(500)).after(secs(3600)))).await?;
-    let findings = bed.duely.doctor().await?;
+    let fixture = Fixture::open(&format!("sqlite://{}", path.display())).await;
+    fixture
+        .queue
+        .send_all((0..1000).map(|_| NewJob::new("x".repeat(500)).after(secs(3600))))
+        .await?;
+    let findings = fixture.duely.doctor().await?;
     assert!(findings.len() == 4 && findings.iter().all(|it| it.level == Level::Ok), "{findings:?}");
 
     rusqlite::Connection::open(&path)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     let mut file = std::fs::File::options().write(true).open(&path)?;
     file.seek(SeekFrom::End(-100_000))?;
     file.write_all(&[0xff; 50_000])?;
-    says(&bed.duely, "integrity", Level::Problem, "quick check fails").await;
+    says(&fixture.duely, "integrity", Level::Problem, "quick check fails").await;
     std::fs::remove_file(&path)?;
-    says(&bed.duely, "file", Level::Problem, "deleted").await;
+    says(&fixture.duely, "file", Level::Problem, "deleted").await;
     Ok(())
 }
 
 #[tokio::test]
 async fn doctor_finds_what_puts_jobs_at_risk_on_redis() {
     let server = Redis::start();
-    let duely = Bed::open(&server.url()).await.duely;
+    let duely = Fixture::open(&server.url()).await.duely;
     let findings = duely.doctor().await.unwrap();
     let subjects: Vec<_> = findings.iter().map(|it| it.subject.as_str()).collect();
     assert_eq!(subjects.join(" "), "version persistence eviction memory replicas clock queues");
     assert!(findings.iter().all(|it| it.level == Level::Ok), "{findings:?}");
 
-    let waiting = Bed::open(&format!("{}?replicas=1", server.url())).await.duely;
+    let waiting = Fixture::open(&format!("{}?replicas=1", server.url())).await.duely;
     says(&waiting, "replicas", Level::Problem, "0 online, and sends wait for 1").await;
     let set = |name, value| server.run::<()>("CONFIG", ("SET", name, value));
     set("appendonly", "no");

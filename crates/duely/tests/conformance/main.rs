@@ -9,10 +9,10 @@
 //!
 //! A test's path ends with its store, so `cargo test --test conformance ::redis` picks one.
 
-mod bed;
 mod catalog;
 mod doctor;
 mod every_store;
+mod fixture;
 mod harness;
 mod probe;
 mod rabbitmq;
@@ -24,7 +24,7 @@ mod stores;
 
 /// What every module of tests uses.
 mod prelude {
-    pub(crate) use crate::bed::{Bed, Clocked, ms, payloads, refused, secs};
+    pub(crate) use crate::fixture::{Clocked, Fixture, ms, payloads, refused, secs};
     pub(crate) use crate::probe::{Probe, Running};
     pub(crate) use crate::stores::{every_catalog, every_store};
     pub(crate) use duely::*;

@@ -23,14 +23,14 @@ async fn only_ctrl_c_ends_the_grace_period_and_does_so_in_spite_of_a_stuck_funct
         let listener = Listener::blocking("jobs", stuck).lease(secs(1)).concurrency(1);
         return Ok(worker.listen(listener).run_until_signal().await?);
     }
-    let place = crate::stores::sqlite();
-    let bed = Bed::open(&place.url).await;
-    bed.queue.send_all((0..20).map(|_| NewJob::new("later").after(secs(3600)))).await?;
-    bed.send("stuck").await;
+    let namespace = crate::stores::sqlite();
+    let fixture = Fixture::open(&namespace.url).await;
+    fixture.queue.send_all((0..20).map(|_| NewJob::new("later").after(secs(3600)))).await?;
+    fixture.send("stuck").await;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("signals::only_ctrl_c").env(STORE, &place.url).stdout(Stdio::null());
+    command.arg("signals::only_ctrl_c").env(STORE, &namespace.url).stdout(Stdio::null());
     let mut process = Process::spawn(&mut command);
-    assert_eq!(bed.duely.queue::<String>("begun").claim(1, secs(120)).await?.len(), 1);
+    assert_eq!(fixture.duely.queue::<String>("begun").claim(1, secs(120)).await?.len(), 1);
 
     process.signal("TERM");
     tokio::time::sleep(ms(1200)).await;
@@ -39,7 +39,7 @@ async fn only_ctrl_c_ends_the_grace_period_and_does_so_in_spite_of_a_stuck_funct
     assert!(process.is_running());
     process.signal("INT");
     assert!(process.wait(secs(120)).success());
-    assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.attempt, 1);
-    assert_eq!(bed.counts().await, [20, 0, 1, 0, 0]);
+    assert_eq!(fixture.queue.claim(1, secs(120)).await?[0].job.attempt, 1);
+    assert_eq!(fixture.counts().await, [20, 0, 1, 0, 0]);
     Ok(())
 }

@@ -31,7 +31,7 @@ async fn another_programs_file_is_refused_and_left_as_it_was() -> anyhow::Result
 #[tokio::test]
 async fn a_newer_format_is_refused() -> anyhow::Result<()> {
     let (path, url, _folder) = file();
-    Bed::open(&url).await.send("a").await;
+    Fixture::open(&url).await.send("a").await;
     Connection::open(path)?.pragma_update(None, "user_version", 99)?;
     refused(Duely::connect(url).await, ErrorKind::Store, &["format 99", "upgrade"]);
     Ok(())
@@ -42,7 +42,7 @@ async fn many_can_create_one_file_at_once() -> anyhow::Result<()> {
     let (_, url, _folder) = file();
     let start = async |_| Duely::connect(&url).await?.queue::<String>("jobs").send("a").await;
     futures_util::future::try_join_all((0..8).map(start)).await?;
-    assert_eq!(Bed::open(&url).await.counts().await, [0, 8, 0, 0, 0]);
+    assert_eq!(Fixture::open(&url).await.counts().await, [0, 8, 0, 0, 0]);
     Ok(())
 }
 
@@ -67,10 +67,10 @@ async fn drained_keys_and_purged_jobs_leave_no_row() -> anyhow::Result<()> {
 #[tokio::test]
 async fn a_job_starts_however_slow_its_claim_was() -> anyhow::Result<()> {
     let (path, url, _folder) = file();
-    let bed = Bed::open(&url).await;
+    let fixture = Fixture::open(&url).await;
     // One claim is all that this rate allows, so a job that is handed back never runs.
-    let mut worker = bed.listen(|it| it.concurrency(1).rate("1/1h").lease(secs(600))).await;
-    bed.queue.send("a").after(secs(1)).await?;
+    let mut worker = fixture.listen(|it| it.concurrency(1).rate("1/1h").lease(secs(600))).await;
+    fixture.queue.send("a").after(secs(1)).await?;
     let other = Connection::open(path)?;
     other.busy_timeout(secs(60))?;
     other.execute_batch("BEGIN IMMEDIATE")?;

@@ -1,20 +1,20 @@
 //! The stores under test. To add one, write its function and name it in one of the two lists.
 
-pub(crate) use crate::rabbitmq::place as rabbitmq;
+pub(crate) use crate::rabbitmq::namespace as rabbitmq;
 pub(crate) use crate::redis_servers::{cluster, sentinel};
 use duely_testbed::Redis;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use tempfile::TempDir;
 
-/// Makes a test of `async fn(Bed)` for each store.
+/// Makes a test of `async fn(Fixture)` for each store.
 macro_rules! every_store {
     ($($test:tt)+) => {
         crate::stores::every_catalog! { [rabbitmq] $($test)+ }
     };
 }
 
-/// Makes a test of `async fn(Bed)` or `async fn(Clocked)` for each store that can find a job.
+/// Makes a test of `async fn(Fixture)` or `async fn(Clocked)` for each store that can find a job.
 macro_rules! every_catalog {
     ([$($broker:ident)*] $($test:tt)+) => {
         crate::stores::tests! { [memory sqlite redis cluster sentinel $($broker)*] $($test)+ }
@@ -24,28 +24,29 @@ macro_rules! every_catalog {
     };
 }
 
-pub(crate) fn memory() -> Place {
-    Place::on("memory://")
+pub(crate) fn memory() -> Namespace {
+    Namespace::on("memory://")
 }
 
-pub(crate) fn sqlite() -> Place {
+pub(crate) fn sqlite() -> Namespace {
     let folder = TempDir::with_prefix("duely-test-").expect("a temporary folder");
-    let place = Place::on(&format!("sqlite://{}", folder.path().join("duely.db").display()));
-    Place { _folder: Some(folder), ..place }
+    let namespace =
+        Namespace::on(&format!("sqlite://{}", folder.path().join("duely.db").display()));
+    Namespace { _folder: Some(folder), ..namespace }
 }
 
-pub(crate) fn redis() -> Place {
+pub(crate) fn redis() -> Namespace {
     static SERVER: LazyLock<Redis> = LazyLock::new(|| Redis::start_with(&["--appendonly", "no"]));
-    Place::on(&SERVER.url())
+    Namespace::on(&SERVER.url())
 }
 
 /// A namespace that no other test uses.
-pub(crate) struct Place {
+pub(crate) struct Namespace {
     pub url: String,
     _folder: Option<TempDir>,
 }
 
-impl Place {
+impl Namespace {
     pub(crate) fn on(server: &str) -> Self {
         static TESTS: AtomicU32 = AtomicU32::new(0);
         let join = if server.contains('?') { '&' } else { '?' };
@@ -55,9 +56,9 @@ impl Place {
 }
 
 macro_rules! tests {
-    ([$($store:ident)+] $(#[$meta:meta])* async fn $name:ident($bed:ident: $kind:ident) $body:block) => {
+    ([$($store:ident)+] $(#[$meta:meta])* async fn $name:ident($fixture:ident: $kind:ident) $body:block) => {
         $(#[$meta])*
-        async fn $name($bed: $kind) -> anyhow::Result<()> {
+        async fn $name($fixture: $kind) -> anyhow::Result<()> {
             $body;
             Ok(())
         }
@@ -65,8 +66,9 @@ macro_rules! tests {
         mod $name {$(
             #[test]
             fn $store() {
-                let place = crate::stores::$store();
-                crate::bed::run(async { super::$name(crate::bed::$kind::open(&place.url).await).await });
+                let namespace = crate::stores::$store();
+                let opening = crate::fixture::$kind::open(&namespace.url);
+                crate::fixture::run(async { super::$name(opening.await).await });
             }
         )+}
     };

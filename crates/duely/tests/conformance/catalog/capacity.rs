@@ -4,59 +4,59 @@ use crate::prelude::*;
 use ErrorKind::Full;
 
 #[apply(every_catalog)]
-async fn capacity_counts_every_unfinished_job(bed: Clocked) {
-    bed.set("capacity=3").await;
-    bed.send("running").await;
-    let running = bed.take("running").await;
-    bed.send("ready").await;
-    bed.queue.send("scheduled").id("x").after(secs(1)).await?;
-    refused(bed.queue.send("more").await, Full, &["jobs", "capacity"]);
-    assert_eq!(bed.queue.send("same").id("x").await?.outcome, Outcome::Kept);
-    assert_eq!(bed.queue.send("new").id("x").replace().await?.outcome, Outcome::Replaced);
+async fn capacity_counts_every_unfinished_job(fixture: Clocked) {
+    fixture.set("capacity=3").await;
+    fixture.send("running").await;
+    let running = fixture.take("running").await;
+    fixture.send("ready").await;
+    fixture.queue.send("scheduled").id("x").after(secs(1)).await?;
+    refused(fixture.queue.send("more").await, Full, &["jobs", "capacity"]);
+    assert_eq!(fixture.queue.send("same").id("x").await?.outcome, Outcome::Kept);
+    assert_eq!(fixture.queue.send("new").id("x").replace().await?.outcome, Outcome::Replaced);
 
-    bed.settle(&running, Settle::Dead("no".into())).await;
-    bed.send("more").await;
-    assert_eq!(bed.drain().await, "ready new more");
+    fixture.settle(&running, Settle::Dead("no".into())).await;
+    fixture.send("more").await;
+    assert_eq!(fixture.drain().await, "ready new more");
 }
 
 #[apply(every_catalog)]
-async fn a_full_key_refuses_only_its_own_sends(bed: Clocked) {
-    bed.set("key_capacity=1").await;
+async fn a_full_key_refuses_only_its_own_sends(fixture: Clocked) {
+    fixture.set("key_capacity=1").await;
     let sends = [("a", "k"), ("b", "k"), ("c", "other")];
-    let sends = sends.map(|(payload, key)| bed.queue.send(payload).key(key).into_future());
+    let sends = sends.map(|(payload, key)| fixture.queue.send(payload).key(key).into_future());
     let mut results = futures_util::future::join_all(sends).await;
     refused(results.remove(1), Full, &["\"k\"", "key_capacity"]);
     assert!(results.iter().all(Result::is_ok));
-    assert_eq!(bed.drain().await, "a c");
+    assert_eq!(fixture.drain().await, "a c");
 }
 
 #[apply(every_catalog)]
-async fn a_bulk_send_stops_at_the_first_refusal_and_counts_those_before(bed: Clocked) {
-    bed.set("capacity=1500").await;
-    let sent = bed.queue.send_all((0..2000).map(|n| NewJob::new(n.to_string()))).await;
+async fn a_bulk_send_stops_at_the_first_refusal_and_counts_those_before(fixture: Clocked) {
+    fixture.set("capacity=1500").await;
+    let sent = fixture.queue.send_all((0..2000).map(|n| NewJob::new(n.to_string()))).await;
     assert_eq!(refused(sent, Full, &["capacity"]).stored(), 1500);
-    assert!(bed.drain().await.split(' ').eq((0..1500).map(|n| n.to_string())));
+    assert!(fixture.drain().await.split(' ').eq((0..1500).map(|n| n.to_string())));
 }
 
 #[apply(every_catalog)]
-async fn a_sender_waits_for_room_up_to_its_limit(bed: Bed) {
-    bed.set("capacity=1").await;
-    bed.send("a").await;
+async fn a_sender_waits_for_room_up_to_its_limit(fixture: Fixture) {
+    fixture.set("capacity=1").await;
+    fixture.send("a").await;
     let began = std::time::Instant::now();
-    refused(bed.queue.send("b").wait_for_room(ms(100)).await, Full, &["capacity"]);
+    refused(fixture.queue.send("b").wait_for_room(ms(100)).await, Full, &["capacity"]);
     assert!(began.elapsed() >= ms(100));
-    assert_eq!(bed.counts().await, [0, 1, 0, 0, 0]);
+    assert_eq!(fixture.counts().await, [0, 1, 0, 0, 0]);
 }
 
 #[apply(every_catalog)]
-async fn waiting_senders_get_the_room_that_a_worker_makes(bed: Bed) {
-    let producer = bed.elsewhere().await;
-    let mut probe = bed.listen(|it| it.key_capacity(2)).await;
+async fn waiting_senders_get_the_room_that_a_worker_makes(fixture: Fixture) {
+    let producer = fixture.elsewhere().await;
+    let mut probe = fixture.listen(|it| it.key_capacity(2)).await;
     let bulk = (0..30).map(|n| NewJob::new(n.to_string()).key("k").wait_for_room(Duration::MAX));
     let bulk = tokio::spawn(producer.queue.send_all(bulk));
     for n in 0..30 {
         assert_eq!(*probe.next().await.payload(), n.to_string());
-        assert!(bed.counts().await.iter().sum::<u64>() <= 2);
+        assert!(fixture.counts().await.iter().sum::<u64>() <= 2);
     }
     assert_eq!(bulk.await??.len(), 30);
 
@@ -67,24 +67,24 @@ async fn waiting_senders_get_the_room_that_a_worker_makes(bed: Bed) {
 }
 
 #[apply(every_catalog)]
-async fn expiry_makes_room(bed: Clocked) {
-    bed.set("capacity=1").await;
-    bed.queue.send("stale").expires_in(ms(5)).await?;
-    bed.at(5).send("fresh").await;
-    assert_eq!(bed.counts().await, [0, 1, 0, 1, 0]);
+async fn expiry_makes_room(fixture: Clocked) {
+    fixture.set("capacity=1").await;
+    fixture.queue.send("stale").expires_in(ms(5)).await?;
+    fixture.at(5).send("fresh").await;
+    assert_eq!(fixture.counts().await, [0, 1, 0, 1, 0]);
 }
 
 #[apply(every_catalog)]
-async fn a_publish_names_the_queue_that_lacks_its_copy_and_can_be_finished(bed: Clocked) {
-    let news = bed.duely.topic::<String>("news");
+async fn a_publish_names_the_queue_that_lacks_its_copy_and_can_be_finished(fixture: Clocked) {
+    let news = fixture.duely.topic::<String>("news");
     news.bind("jobs").await?;
     news.bind("roomy").await?;
-    bed.set("capacity=1").await;
-    bed.send("a").await;
+    fixture.set("capacity=1").await;
+    fixture.send("a").await;
     let error = refused(news.publish("b").id("n1").await, Full, &["jobs", "n1"]);
     assert!(!error.to_string().contains("roomy"));
 
-    bed.drain().await;
+    fixture.drain().await;
     let copies = news.publish("b").id("n1").await?.queues;
     assert_eq!(
         [copies["jobs"].outcome, copies["roomy"].outcome],

@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 use tokio::sync::mpsc;
 
 #[apply(every_catalog)]
-async fn each_kind_of_failure_is_recorded_with_its_cause(bed: Bed) {
+async fn each_kind_of_failure_is_recorded_with_its_cause(fixture: Fixture) {
     struct Bomb;
     impl Drop for Bomb {
         fn drop(&mut self) {
@@ -23,7 +23,7 @@ async fn each_kind_of_failure_is_recorded_with_its_cause(bed: Bed) {
             std::future::pending().await
         }
     });
-    let _worker = bed.work(listener.attempts(1).timeout(ms(20))).await;
+    let _worker = fixture.work(listener.attempts(1).timeout(ms(20))).await;
     for (id, cause) in [
         ("1", "cannot save: disk full"),
         ("2", "panicked: boom 2"),
@@ -33,35 +33,35 @@ async fn each_kind_of_failure_is_recorded_with_its_cause(bed: Bed) {
         ("6", "panicked: in drop"),
         ("x", "cannot decode the payload as `u32`: expected value at line 1 column 1"),
     ] {
-        bed.send_to(id, id).await;
-        bed.until_idle().await;
-        assert_eq!(bed.job(id).await.last_error(), Some(cause));
+        fixture.send_to(id, id).await;
+        fixture.until_idle().await;
+        assert_eq!(fixture.job(id).await.last_error(), Some(cause));
     }
 }
 
 #[apply(every_catalog)]
-async fn a_cancelled_handler_is_told_and_nothing_follows(bed: Bed) {
-    let mut probe = bed.listen(|it| it.backoff("1ms")).await;
-    let id = bed.queue.send("a").await?.id;
+async fn a_cancelled_handler_is_told_and_nothing_follows(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it.backoff("1ms")).await;
+    let id = fixture.queue.send("a").await?.id;
     let run = probe.next().await;
-    assert_eq!(bed.elsewhere().await.queue.cancel(id).await?, Cancel::WasRunning);
+    assert_eq!(fixture.elsewhere().await.queue.cancel(id).await?, Cancel::WasRunning);
     run.cancelled().await;
     run.fail();
     probe.stop().await;
-    assert_eq!(bed.counts().await, [0; 5]);
+    assert_eq!(fixture.counts().await, [0; 5]);
 }
 
 #[apply(every_catalog)]
-async fn the_idempotency_key_spans_attempts_but_not_jobs_that_share_an_id(bed: Bed) {
-    let (mut probe, mut keys) = (bed.listen(|it| it).await, Vec::new());
+async fn the_idempotency_key_spans_attempts_but_not_jobs_that_share_an_id(fixture: Fixture) {
+    let (mut probe, mut keys) = (fixture.listen(|it| it).await, Vec::new());
     for _ in 0..2 {
-        bed.queue.send("a").id("x").await?;
+        fixture.queue.send("a").id("x").await?;
         for ending in [retry_in(ms(1)), give_up("enough")] {
             let run = probe.next().await;
             keys.push(run.idempotency_key());
             run.end(ending);
         }
-        bed.until_idle().await;
+        fixture.until_idle().await;
     }
     assert!(keys[0] == keys[1] && keys[1] != keys[2] && keys[2] == keys[3], "{keys:?}");
 }
@@ -80,41 +80,41 @@ fn stubborn() -> (Listener, mpsc::UnboundedReceiver<()>, Arc<Barrier>) {
 }
 
 #[apply(every_catalog)]
-async fn a_plain_function_past_its_timeout_keeps_its_lease_and_its_lane(bed: Bed) {
+async fn a_plain_function_past_its_timeout_keeps_its_lease_and_its_lane(fixture: Fixture) {
     let (listener, mut told, barrier) = stubborn();
-    let _worker = bed.work(listener.timeout(ms(10)).attempts(1).stop_after(1)).await;
-    bed.send_to("k", "slow next").await;
+    let _worker = fixture.work(listener.timeout(ms(10)).attempts(1).stop_after(1)).await;
+    fixture.send_to("k", "slow next").await;
     told.recv().await;
     told.recv().await;
-    assert!(bed.queue.claim(1, ms(2100)).await?.is_empty());
+    assert!(fixture.queue.claim(1, ms(2100)).await?.is_empty());
 
     barrier.wait();
-    assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.id, "next");
-    assert_eq!(bed.job("slow").await.last_error(), Some("timed out after 10ms"));
+    assert_eq!(fixture.queue.claim(1, secs(120)).await?[0].job.id, "next");
+    assert_eq!(fixture.job("slow").await.last_error(), Some("timed out after 10ms"));
 }
 
 #[apply(every_catalog)]
-async fn a_plain_function_keeps_its_lease_after_its_worker_has_returned(bed: Bed) {
+async fn a_plain_function_keeps_its_lease_after_its_worker_has_returned(fixture: Fixture) {
     let (listener, mut told, barrier) = stubborn();
-    let mut worker = Running::start(bed.duely.worker().listen(listener).grace(ms(1))).await;
-    bed.send("slow").await;
+    let mut worker = Running::start(fixture.duely.worker().listen(listener).grace(ms(1))).await;
+    fixture.send("slow").await;
     told.recv().await;
     worker.stop().await;
     told.recv().await;
-    assert!(bed.queue.claim(1, secs(1)).await?.is_empty());
+    assert!(fixture.queue.claim(1, secs(1)).await?.is_empty());
 
     barrier.wait();
-    assert_eq!(bed.queue.claim(1, secs(120)).await?[0].job.errors, []);
+    assert_eq!(fixture.queue.claim(1, secs(120)).await?[0].job.errors, []);
 }
 
 #[apply(every_catalog)]
-async fn jobs_claimed_ahead_go_back_when_the_handler_slows_down(bed: Bed) {
+async fn jobs_claimed_ahead_go_back_when_the_handler_slows_down(fixture: Fixture) {
     let stall = async |job: Job<u32>| {
         if *job.payload() == 500 {
             job.cancelled().await;
         }
     };
-    bed.duely.queue::<u32>("jobs").send_all((0..1000).map(NewJob::new)).await?;
-    let _worker = bed.work(Listener::new("jobs", stall).concurrency(1)).await;
-    bed.until("one job is held", |counts| (counts.running, counts.ready) == (1, 499)).await;
+    fixture.duely.queue::<u32>("jobs").send_all((0..1000).map(NewJob::new)).await?;
+    let _worker = fixture.work(Listener::new("jobs", stall).concurrency(1)).await;
+    fixture.until("one job is held", |counts| (counts.running, counts.ready) == (1, 499)).await;
 }

@@ -3,72 +3,72 @@
 use crate::prelude::*;
 
 /// A job in each state, named after it.
-async fn one_of_each(bed: &Clocked) {
-    bed.set("keep_done=1h").await;
+async fn one_of_each(fixture: &Clocked) {
+    fixture.set("keep_done=1h").await;
     for (name, how) in [
         ("done", Settle::Done),
         ("dead", Settle::Dead("no".into())),
         ("scheduled", Settle::Snooze { after: secs(10), reason: None }),
         ("running", Settle::Renew),
     ] {
-        bed.send_to("k", name).await;
-        bed.settle(&bed.take(name).await, how).await;
+        fixture.send_to("k", name).await;
+        fixture.settle(&fixture.take(name).await, how).await;
     }
-    bed.send_to("k", "ready").await;
+    fixture.send_to("k", "ready").await;
 }
 
 #[apply(every_catalog)]
-async fn counts_listings_and_look_ups_agree_on_each_state(bed: Clocked) {
-    one_of_each(&bed).await;
-    assert_eq!(bed.counts().await, [1; 5]);
+async fn counts_listings_and_look_ups_agree_on_each_state(fixture: Clocked) {
+    one_of_each(&fixture).await;
+    assert_eq!(fixture.counts().await, [1; 5]);
     for name in ["scheduled", "ready", "running", "dead", "done"] {
         let listed =
-            bed.queue.list(&Filter::all().state(name.parse::<JobState>()?), None, 9).await?;
-        assert_eq!(listed.jobs, [bed.job(name).await]);
+            fixture.queue.list(&Filter::all().state(name.parse::<JobState>()?), None, 9).await?;
+        assert_eq!(listed.jobs, [fixture.job(name).await]);
     }
-    assert_eq!(bed.duely.queues().await?, ["jobs"]);
+    assert_eq!(fixture.duely.queues().await?, ["jobs"]);
 }
 
 #[apply(every_catalog)]
-async fn why_names_what_a_job_waits_for(bed: Clocked) {
-    one_of_each(&bed).await;
+async fn why_names_what_a_job_waits_for(fixture: Clocked) {
+    one_of_each(&fixture).await;
     for (id, reason) in
         [("scheduled", Reason::NotDue), ("ready", Reason::Behind), ("dead", Reason::Dead)]
     {
-        assert_eq!(bed.queue.why(id).await?.map(|why| why.reason), Some(reason));
+        assert_eq!(fixture.queue.why(id).await?.map(|why| why.reason), Some(reason));
     }
 }
 
 #[apply(every_catalog)]
-async fn why_tells_a_failed_attempt_from_a_snooze_after_it(bed: Clocked) {
-    bed.set("backoff=1s").await;
-    bed.queue.send("a").id("a").await?;
-    let sentence = async || bed.queue.why("a").await.unwrap().unwrap().sentence;
-    bed.fail("a").await;
+async fn why_tells_a_failed_attempt_from_a_snooze_after_it(fixture: Clocked) {
+    fixture.set("backoff=1s").await;
+    fixture.queue.send("a").id("a").await?;
+    let sentence = async || fixture.queue.why("a").await.unwrap().unwrap().sentence;
+    fixture.fail("a").await;
     assert!(sentence().await.contains(", after attempt 1 failed: "));
     let snooze = Settle::Snooze { after: secs(1), reason: Some("not paid".into()) };
-    bed.settle(&bed.at(1000).take("a").await, snooze).await;
+    fixture.settle(&fixture.at(1000).take("a").await, snooze).await;
     assert!(sentence().await.ends_with(", after: not paid"));
 }
 
 #[apply(every_catalog)]
-async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(bed: Clocked) {
-    bed.queue.send("hi").id("a").header("Secret-Url", "hunter2").await?;
-    let (job, page) = (bed.job("a").await, bed.queue.list(&Filter::all(), None, 1).await?);
+async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(fixture: Clocked) {
+    fixture.queue.send("hi").id("a").header("Secret-Url", "hunter2").await?;
+    let (job, page) = (fixture.job("a").await, fixture.queue.list(&Filter::all(), None, 1).await?);
     let publishing =
-        bed.duely.topic::<String>("news").publish("hi").header("Secret-Url", "hunter2");
-    let printed = format!("{job:?} {page:?} {:?} {publishing:?}", bed.take("hi").await);
+        fixture.duely.topic::<String>("news").publish("hi").header("Secret-Url", "hunter2");
+    let printed = format!("{job:?} {page:?} {:?} {publishing:?}", fixture.take("hi").await);
     assert_eq!(printed.matches(r#""Secret-Url": "***""#).count(), 3, "{printed}");
     assert!(!printed.contains("hunter2"), "{printed}");
 }
 
 #[apply(every_catalog)]
-async fn pages_list_each_job_once_in_due_order(bed: Clocked) {
+async fn pages_list_each_job_once_in_due_order(fixture: Clocked) {
     let jobs = (0..250).map(|n| NewJob::new(n.to_string()).after(ms(n / 100)));
-    bed.queue.send_all(jobs).await?;
+    fixture.queue.send_all(jobs).await?;
     let (mut listed, mut cursor) = (Vec::new(), None);
     while listed.is_empty() || cursor.is_some() {
-        let page = bed.queue.list(&Filter::all(), cursor.as_deref(), 7).await?;
+        let page = fixture.queue.list(&Filter::all(), cursor.as_deref(), 7).await?;
         listed.extend(page.jobs);
         cursor = page.next;
     }
@@ -76,12 +76,15 @@ async fn pages_list_each_job_once_in_due_order(bed: Clocked) {
 }
 
 #[apply(every_catalog)]
-async fn a_change_by_filter_touches_only_what_matches(bed: Clocked) {
-    bed.send_to("moved", "a b").await;
-    bed.send_to("cancelled", "c d e").await;
-    bed.send("f").await;
-    assert_eq!(bed.queue.reschedule_all(&Filter::all().key("moved"), bed.time(10)).await?, 2);
-    assert_eq!(bed.queue.cancel_all(&Filter::all().key("cancelled")).await?, 3);
-    assert_eq!(bed.drain().await, "f");
-    bed.expect(&[(10, "a b")]).await;
+async fn a_change_by_filter_touches_only_what_matches(fixture: Clocked) {
+    fixture.send_to("moved", "a b").await;
+    fixture.send_to("cancelled", "c d e").await;
+    fixture.send("f").await;
+    assert_eq!(
+        fixture.queue.reschedule_all(&Filter::all().key("moved"), fixture.time(10)).await?,
+        2
+    );
+    assert_eq!(fixture.queue.cancel_all(&Filter::all().key("cancelled")).await?, 3);
+    assert_eq!(fixture.drain().await, "f");
+    fixture.expect(&[(10, "a b")]).await;
 }

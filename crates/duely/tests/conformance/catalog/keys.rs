@@ -5,87 +5,89 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 #[apply(every_catalog)]
-async fn a_key_runs_one_job_at_a_time_in_due_order(bed: Clocked) {
-    bed.queue.send("third").key("k").after(ms(5)).await?;
-    bed.send_to("k", "first second").await;
-    let other = bed.at(5).elsewhere().await;
+async fn a_key_runs_one_job_at_a_time_in_due_order(fixture: Clocked) {
+    fixture.queue.send("third").key("k").after(ms(5)).await?;
+    fixture.send_to("k", "first second").await;
+    let other = fixture.at(5).elsewhere().await;
     for payload in ["first", "second", "third"] {
-        let job = bed.take(payload).await;
+        let job = fixture.take(payload).await;
         assert!(other.queue.claim(10, Duration::ZERO).await?.is_empty());
-        bed.settle(&job, Settle::Done).await;
+        fixture.settle(&job, Settle::Done).await;
     }
-    assert_eq!(bed.queue.keys("", 10).await?, []);
+    assert_eq!(fixture.queue.keys("", 10).await?, []);
 }
 
 #[apply(every_catalog)]
-async fn a_retry_holds_its_lane_and_no_other(bed: Clocked) {
-    bed.set("backoff=1s").await;
-    bed.send_to("k", "1 2 3").await;
-    bed.fail("1").await;
-    bed.send_to("other", "x y").await;
-    assert_eq!(bed.drain().await, "x y");
-    bed.expect(&[(1000, "1 2 3")]).await;
+async fn a_retry_holds_its_lane_and_no_other(fixture: Clocked) {
+    fixture.set("backoff=1s").await;
+    fixture.send_to("k", "1 2 3").await;
+    fixture.fail("1").await;
+    fixture.send_to("other", "x y").await;
+    assert_eq!(fixture.drain().await, "x y");
+    fixture.expect(&[(1000, "1 2 3")]).await;
 }
 
 #[apply(every_catalog)]
-async fn a_job_that_is_snoozed_dead_or_not_yet_due_holds_no_lane(bed: Clocked) {
-    bed.queue.send("later").key("k").after(ms(20)).await?;
-    bed.send_to("k", "snoozed dead free").await;
-    bed.settle(&bed.take("snoozed").await, Settle::Snooze { after: ms(10), reason: None }).await;
-    bed.settle(&bed.take("dead").await, Settle::Dead("no".into())).await;
-    assert_eq!(bed.drain().await, "free");
-    bed.expect(&[(10, "snoozed"), (20, "later")]).await;
+async fn a_job_that_is_snoozed_dead_or_not_yet_due_holds_no_lane(fixture: Clocked) {
+    fixture.queue.send("later").key("k").after(ms(20)).await?;
+    fixture.send_to("k", "snoozed dead free").await;
+    fixture
+        .settle(&fixture.take("snoozed").await, Settle::Snooze { after: ms(10), reason: None })
+        .await;
+    fixture.settle(&fixture.take("dead").await, Settle::Dead("no".into())).await;
+    assert_eq!(fixture.drain().await, "free");
+    fixture.expect(&[(10, "snoozed"), (20, "later")]).await;
 }
 
 #[apply(every_catalog)]
-async fn a_crash_keeps_a_lanes_order(bed: Clocked) {
-    bed.send_to("k", "1 2").await;
-    bed.take("1").await;
-    bed.expect(&[(30_000, "1 2")]).await;
+async fn a_crash_keeps_a_lanes_order(fixture: Clocked) {
+    fixture.send_to("k", "1 2").await;
+    fixture.take("1").await;
+    fixture.expect(&[(30_000, "1 2")]).await;
 }
 
 #[apply(every_catalog)]
-async fn priority_ranks_keys_and_never_the_jobs_of_one(bed: Clocked) {
+async fn priority_ranks_keys_and_never_the_jobs_of_one(fixture: Clocked) {
     use Priority::{High, Low, Normal};
     for (job, key, priority) in [("a1", "a", Low), ("a2", "a", High), ("b", "b", Normal)] {
-        bed.queue.send(job).key(key).priority(priority).await?;
+        fixture.queue.send(job).key(key).priority(priority).await?;
     }
-    assert_eq!(bed.drain().await, "b a1 a2");
+    assert_eq!(fixture.drain().await, "b a1 a2");
 }
 
 #[apply(every_catalog)]
-async fn a_job_anywhere_in_a_lane_can_be_changed(bed: Clocked) {
-    bed.send_to("k", "head a cancelled moved replaced").await;
-    bed.queue.send("expired").key("k").expires_in(ms(1)).await?;
-    bed.send_to("k", "z").await;
-    bed.at(1);
+async fn a_job_anywhere_in_a_lane_can_be_changed(fixture: Clocked) {
+    fixture.send_to("k", "head a cancelled moved replaced").await;
+    fixture.queue.send("expired").key("k").expires_in(ms(1)).await?;
+    fixture.send_to("k", "z").await;
+    fixture.at(1);
     for id in ["head", "cancelled"] {
-        assert_eq!(bed.queue.cancel(id).await?, Cancel::Cancelled);
+        assert_eq!(fixture.queue.cancel(id).await?, Cancel::Cancelled);
     }
-    bed.queue.reschedule("moved", ms(9)).await?;
-    bed.queue.send("new").id("replaced").key("k").replace().await?;
-    assert_eq!(bed.drain().await, "a z new");
-    bed.expect(&[(10, "moved")]).await;
+    fixture.queue.reschedule("moved", ms(9)).await?;
+    fixture.queue.send("new").id("replaced").key("k").replace().await?;
+    assert_eq!(fixture.drain().await, "a z new");
+    fixture.expect(&[(10, "moved")]).await;
 }
 
 #[apply(every_catalog)]
-async fn a_handler_can_hold_its_key_or_move_to_another(bed: Clocked) {
-    let mut probe = bed.listen(|it| it).await;
-    bed.send("a").await;
+async fn a_handler_can_hold_its_key_or_move_to_another(fixture: Clocked) {
+    let mut probe = fixture.listen(|it| it).await;
+    fixture.send("a").await;
     probe.next().await.end(move_to_key("k"));
     let run = probe.next().await;
     assert_eq!((run.key(), run.attempt()), (Some("k"), 1));
-    bed.send_to("k", "b").await;
+    fixture.send_to("k", "b").await;
     run.end(hold_key(secs(600)));
     probe.stop().await;
 
-    bed.send_to("other", "x").await;
-    assert_eq!(bed.at(599_999).drain().await, "x");
-    assert_eq!(bed.at(600_000).take("a").await.job.attempt, 1);
+    fixture.send_to("other", "x").await;
+    assert_eq!(fixture.at(599_999).drain().await, "x");
+    assert_eq!(fixture.at(600_000).take("a").await.job.attempt, 1);
 }
 
 #[apply(every_catalog)]
-async fn racing_workers_keep_each_lanes_order_through_failures(bed: Bed) {
+async fn racing_workers_keep_each_lanes_order_through_failures(fixture: Fixture) {
     let (log, mut workers) = (Arc::new(Mutex::new(HashMap::<_, Vec<_>>::new())), Vec::new());
     for _ in 0..4 {
         let log = log.clone();
@@ -99,11 +101,11 @@ async fn racing_workers_keep_each_lanes_order_through_failures(bed: Bed) {
                 if number % 7 == 0 && job.attempt() == 1 { Err("once") } else { Ok(()) }
             }
         });
-        workers.push(bed.elsewhere().await.work(listener.backoff("2ms")).await);
+        workers.push(fixture.elsewhere().await.work(listener.backoff("2ms")).await);
     }
     let jobs = (0..400).map(|n| NewJob::new(n).key((n % 8).to_string()));
-    bed.duely.queue::<u32>("jobs").send_all(jobs).await?;
-    bed.until("all are done", |it| it.scheduled + it.ready + it.running == 0).await;
+    fixture.duely.queue::<u32>("jobs").send_all(jobs).await?;
+    fixture.until("all are done", |it| it.scheduled + it.ready + it.running == 0).await;
 
     for key in 0..8 {
         let attempts = |n| [("start", n), ("end", n)].repeat(if n % 7 == 0 { 2 } else { 1 });
@@ -114,7 +116,7 @@ async fn racing_workers_keep_each_lanes_order_through_failures(bed: Bed) {
 
 /// Runs all that is due through a batched listener, and returns the batches.
 async fn batches(
-    bed: &Clocked,
+    fixture: &Clocked,
     options: fn(Listener) -> Listener,
     left: [u64; 5],
 ) -> Vec<Vec<u32>> {
@@ -122,31 +124,31 @@ async fn batches(
     let listener = Listener::batched("jobs", 3, move |jobs: Vec<Job<u32>>| {
         std::future::ready(to_test.send(jobs.iter().map(|job| *job.payload()).collect()))
     });
-    let mut worker = bed.work(options(listener.concurrency(1))).await;
-    eventually("all that can run has", async || bed.counts().await == left).await;
+    let mut worker = fixture.work(options(listener.concurrency(1))).await;
+    eventually("all that can run has", async || fixture.counts().await == left).await;
     worker.stop().await;
     std::iter::from_fn(|| seen.try_recv().ok()).collect()
 }
 
 #[apply(every_catalog)]
-async fn a_batch_has_one_job_of_each_key(bed: Clocked) {
-    bed.send_to("a", "1 2").await;
-    bed.send_to("b", "11 12").await;
-    assert_eq!(batches(&bed, |it| it, [0; 5]).await, [[1, 11], [2, 12]]);
+async fn a_batch_has_one_job_of_each_key(fixture: Clocked) {
+    fixture.send_to("a", "1 2").await;
+    fixture.send_to("b", "11 12").await;
+    assert_eq!(batches(&fixture, |it| it, [0; 5]).await, [[1, 11], [2, 12]]);
 }
 
 #[apply(every_catalog)]
-async fn a_batch_by_key_follows_one_lane_and_counts_once_against_its_limit(bed: Clocked) {
-    bed.send_to("a", "1 2 3 4 5 6 7").await;
-    bed.send_to("b", "11").await;
-    bed.at(1);
-    let seen = batches(&bed, |it| it.by_key().key_rate("2/1m"), [0, 1, 0, 0, 0]).await;
+async fn a_batch_by_key_follows_one_lane_and_counts_once_against_its_limit(fixture: Clocked) {
+    fixture.send_to("a", "1 2 3 4 5 6 7").await;
+    fixture.send_to("b", "11").await;
+    fixture.at(1);
+    let seen = batches(&fixture, |it| it.by_key().key_rate("2/1m"), [0, 1, 0, 0, 0]).await;
     assert_eq!(seen, [&[1, 2, 3][..], &[11], &[4, 5, 6]]);
 }
 
 #[apply(every_catalog)]
-async fn an_undecodable_job_in_a_batch_holds_its_lane(bed: Clocked) {
-    bed.send_to("a", "1 x 3").await;
-    assert_eq!(batches(&bed, |it| it.by_key().backoff("1s"), [1, 1, 0, 0, 0]).await, [[1]]);
-    bed.expect(&[(1000, "x 3")]).await;
+async fn an_undecodable_job_in_a_batch_holds_its_lane(fixture: Clocked) {
+    fixture.send_to("a", "1 x 3").await;
+    assert_eq!(batches(&fixture, |it| it.by_key().backoff("1s"), [1, 1, 0, 0, 0]).await, [[1]]);
+    fixture.expect(&[(1000, "x 3")]).await;
 }

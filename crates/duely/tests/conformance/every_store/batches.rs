@@ -4,11 +4,11 @@ use crate::prelude::*;
 use tokio::sync::mpsc;
 
 #[apply(every_store)]
-async fn a_batch_holds_up_to_its_size_and_does_not_wait_to_fill(bed: Bed) {
-    bed.send("a b c d e f g").await;
+async fn a_batch_holds_up_to_its_size_and_does_not_wait_to_fill(fixture: Fixture) {
+    fixture.send("a b c d e f g").await;
     let (to_test, mut sizes) = mpsc::unbounded_channel();
     let count = move |jobs: Vec<Job<String>>| to_test.send(jobs.len());
-    let _worker = bed.work(Listener::batched_blocking("jobs", 3, count).concurrency(1)).await;
+    let _worker = fixture.work(Listener::batched_blocking("jobs", 3, count).concurrency(1)).await;
     let mut left = 7;
     while left > 0 {
         let size = sizes.recv().await.expect("a batch");
@@ -18,8 +18,8 @@ async fn a_batch_holds_up_to_its_size_and_does_not_wait_to_fill(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn each_job_of_a_batch_has_its_own_ending(bed: Bed) {
-    bed.send("1 2 3 undecodable").await;
+async fn each_job_of_a_batch_has_its_own_ending(fixture: Fixture) {
+    fixture.send("1 2 3 undecodable").await;
     let (to_test, mut ran) = mpsc::unbounded_channel();
     let listener = Listener::batched("jobs", 10, move |jobs: Vec<Job<u32>>| {
         for job in &jobs {
@@ -32,8 +32,8 @@ async fn each_job_of_a_batch_has_its_own_ending(bed: Bed) {
         }
         async { Err("the rest") }
     });
-    let mut worker = bed.work(listener.attempts(2).backoff("1ms")).await;
-    bed.until("three are dead", |counts| counts.dead == 3).await;
+    let mut worker = fixture.work(listener.attempts(2).backoff("1ms")).await;
+    fixture.until("three are dead", |counts| counts.dead == 3).await;
     worker.stop().await;
 
     let mut ran: Vec<_> = std::iter::from_fn(|| ran.try_recv().ok()).collect();

@@ -5,9 +5,9 @@ use futures_util::{FutureExt, future::try_join_all};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[apply(every_store)]
-async fn a_job_arrives_with_all_that_it_was_sent_with(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
-    let sent = bed.queue.send("你好").id("订单 7/a").header("trace", "ü=1").await?;
+async fn a_job_arrives_with_all_that_it_was_sent_with(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
+    let sent = fixture.queue.send("你好").id("订单 7/a").header("trace", "ü=1").await?;
     assert_eq!((sent.id.as_str(), sent.outcome), ("订单 7/a", Outcome::Created));
 
     let run = probe.next().await;
@@ -18,13 +18,13 @@ async fn a_job_arrives_with_all_that_it_was_sent_with(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn no_job_starts_before_its_time(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
+async fn no_job_starts_before_its_time(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
     let (start, mut earliest) = (SystemTime::now(), BTreeMap::new());
     for step in 0..50 {
         let (delay, before) = (Duration::from_micros(step * 7_321), SystemTime::now());
-        earliest.insert(bed.queue.send("after").after(delay).await?.id, before + delay);
-        earliest.insert(bed.queue.send("at").at(start + delay).await?.id, start + delay);
+        earliest.insert(fixture.queue.send("after").after(delay).await?.id, before + delay);
+        earliest.insert(fixture.queue.send("at").at(start + delay).await?.id, start + delay);
     }
     for _ in 0..100 {
         let run = probe.next().await;
@@ -34,52 +34,52 @@ async fn no_job_starts_before_its_time(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_short_delay_does_not_wait_behind_a_long_one(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
+async fn a_short_delay_does_not_wait_behind_a_long_one(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
     for (name, delay) in [("long", secs(3600)), ("middle", ms(200)), ("short", ms(50))] {
-        bed.queue.send(name).after(delay).await?;
+        fixture.queue.send(name).after(delay).await?;
     }
     assert_eq!(probe.finish(2).await, "middle short");
     probe.stop().await;
 }
 
 #[apply(every_store)]
-async fn a_worker_that_only_consumes_runs_what_is_overdue(bed: Bed) {
-    let producer = bed.elsewhere().await;
+async fn a_worker_that_only_consumes_runs_what_is_overdue(fixture: Fixture) {
+    let producer = fixture.elsewhere().await;
     producer.queue.send_all(["a", "b"].map(|it| NewJob::new(it).after(ms(30)))).await?;
     producer.queue.send("past").at(SystemTime::UNIX_EPOCH).await?;
     drop(producer);
     tokio::time::sleep(ms(60)).await;
-    assert_eq!(bed.listen(|it| it).await.finish(3).await, "a b past");
+    assert_eq!(fixture.listen(|it| it).await.finish(3).await, "a b past");
 }
 
 #[apply(every_store)]
-async fn the_queues_delay_holds_for_a_send_that_names_no_time(bed: Bed) {
-    let mut probe = bed.listen(|it| it.delay(ms(200))).await;
+async fn the_queues_delay_holds_for_a_send_that_names_no_time(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it.delay(ms(200))).await;
     let before = SystemTime::now();
-    bed.send("a").await;
+    fixture.send("a").await;
     assert!(probe.next().await.began >= before + ms(200));
 }
 
 #[apply(every_store)]
-async fn payload_bytes_never_change(bed: Bed) {
-    let (raw, wait) = (bed.duely.queue::<Bytes>("jobs"), secs(120));
+async fn payload_bytes_never_change(fixture: Fixture) {
+    let (raw, wait) = (fixture.duely.queue::<Bytes>("jobs"), secs(120));
     let largest: Vec<u8> = (0..=255).cycle().take(1 << 20).collect();
     for payload in [Vec::new(), b"\0\xff\r\n".into(), br#"{ "a": 1.0 }"#.into(), largest] {
         raw.send(&payload[..]).await?;
         assert!(raw.claim(1, wait).await?[0].job.payload == payload);
     }
-    bed.queue.send("plain \"text\"").await?;
+    fixture.queue.send("plain \"text\"").await?;
     assert_eq!(raw.claim(1, wait).await?[0].job.payload, "plain \"text\"");
-    bed.duely.queue::<(u64, String)>("jobs").send((u64::MAX, "é".to_owned())).await?;
+    fixture.duely.queue::<(u64, String)>("jobs").send((u64::MAX, "é".to_owned())).await?;
     assert_eq!(raw.claim(1, wait).await?[0].job.payload, r#"[18446744073709551615,"é"]"#);
 }
 
 #[apply(every_store)]
-async fn bulk_and_concurrent_sends_each_run_once_under_their_own_id(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
-    let mut sent = bed.queue.send_all((0..2500).map(|n| NewJob::new(n.to_string()))).await?;
-    let singles = (2500..2700).map(|n| bed.queue.send(n.to_string()).into_future());
+async fn bulk_and_concurrent_sends_each_run_once_under_their_own_id(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
+    let mut sent = fixture.queue.send_all((0..2500).map(|n| NewJob::new(n.to_string()))).await?;
+    let singles = (2500..2700).map(|n| fixture.queue.send(n.to_string()).into_future());
     sent.extend(try_join_all(singles).await?);
 
     let mut seen = BTreeSet::new();
@@ -92,11 +92,11 @@ async fn bulk_and_concurrent_sends_each_run_once_under_their_own_id(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_dropped_send_strands_no_other(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
+async fn a_dropped_send_strands_no_other(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
     for _ in 0..20 {
-        bed.queue.send("dropped").into_future().now_or_never();
-        bed.queue.send("awaited").await?;
+        fixture.queue.send("dropped").into_future().now_or_never();
+        fixture.queue.send("awaited").await?;
     }
     let mut awaited = 0;
     while awaited < 20 {
@@ -118,11 +118,12 @@ async fn drop_after(mut wakes: u32, future: impl IntoFuture) {
 }
 
 #[apply(every_store)]
-async fn a_send_dropped_at_any_await_is_stored_at_most_once_and_harms_no_other(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
+async fn a_send_dropped_at_any_await_is_stored_at_most_once_and_harms_no_other(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
     for wakes in 0..6 {
         // A listener's new handle has the most steps, as it declares first.
-        let queue = Listener::new("jobs", |_: Job<String>| async {}).queue::<String>(&bed.duely);
+        let queue =
+            Listener::new("jobs", |_: Job<String>| async {}).queue::<String>(&fixture.duely);
         drop_after(wakes, queue.send(format!("one {wakes}"))).await;
         drop_after(wakes, queue.send_all([NewJob::new(format!("all {wakes}"))])).await;
         queue.send(format!("awaited {wakes}")).await?;
@@ -134,25 +135,25 @@ async fn a_send_dropped_at_any_await_is_stored_at_most_once_and_harms_no_other(b
 }
 
 #[apply(every_store)]
-async fn namespaces_and_queues_share_nothing(bed: Bed) {
-    let neighbour = Bed::open(&format!("{}-b", bed.url)).await;
+async fn namespaces_and_queues_share_nothing(fixture: Fixture) {
+    let neighbour = Fixture::open(&format!("{}-b", fixture.url)).await;
     neighbour.send("other-namespace").await;
-    bed.duely.queue::<String>("jobs:提醒").send("other-queue").await?;
-    bed.send("ours").await;
+    fixture.duely.queue::<String>("jobs:提醒").send("other-queue").await?;
+    fixture.send("ours").await;
 
-    let mut ours = bed.listen(|it| it).await;
+    let mut ours = fixture.listen(|it| it).await;
     assert_eq!(ours.finish(1).await, "ours");
     assert_eq!(neighbour.listen(|it| it).await.finish(1).await, "other-namespace");
-    let mut other = Probe::start(bed.duely.worker(), "jobs:提醒", |it| it).await;
+    let mut other = Probe::start(fixture.duely.worker(), "jobs:提醒", |it| it).await;
     assert_eq!(other.finish(1).await, "other-queue");
     ours.stop().await;
 }
 
 #[apply(every_store)]
-async fn input_past_a_limit_is_refused_by_name_and_stores_nothing(bed: Bed) {
+async fn input_past_a_limit_is_refused_by_name_and_stores_nothing(fixture: Fixture) {
     use ErrorKind::{Invalid, TooLarge};
-    let (send, long) = (|| bed.queue.send("x"), |size| "x".repeat(size));
-    refused(bed.queue.send(long((1 << 20) + 1)).await, TooLarge, &["payload", "1048577"]);
+    let (send, long) = (|| fixture.queue.send("x"), |size| "x".repeat(size));
+    refused(fixture.queue.send(long((1 << 20) + 1)).await, TooLarge, &["payload", "1048577"]);
     refused(send().id(long(257)).await, TooLarge, &["id", "257", "256"]);
     refused(send().key(long(257)).await, TooLarge, &["key", "257", "256"]);
     refused(send().header("h", long(8192)).await, TooLarge, &["headers", "8193"]);
@@ -162,21 +163,21 @@ async fn input_past_a_limit_is_refused_by_name_and_stores_nothing(bed: Bed) {
     refused(send().id("").await, Invalid, &["id", "empty"]);
     refused(send().replace().await, Invalid, &["`replace` needs an id"]);
     for name in ["", "a/b", "a b", "{a}", &long(101)] {
-        refused(bed.duely.queue::<String>(name).send("x").await, Invalid, &["queue"]);
-        refused(bed.duely.topic::<String>(name).publish("x").await, Invalid, &["topic"]);
+        refused(fixture.duely.queue::<String>(name).send("x").await, Invalid, &["queue"]);
+        refused(fixture.duely.topic::<String>(name).publish("x").await, Invalid, &["topic"]);
     }
     let jobs = [NewJob::new("good"), NewJob::new("bad").id("")];
-    assert_eq!(refused(bed.queue.send_all(jobs).await, Invalid, &["job 2"]).stored(), 0);
+    assert_eq!(refused(fixture.queue.send_all(jobs).await, Invalid, &["job 2"]).stored(), 0);
 
-    let mut probe = bed.listen(|it| it).await;
-    bed.send("last").await;
+    let mut probe = fixture.listen(|it| it).await;
+    fixture.send("last").await;
     assert_eq!(probe.finish(1).await, "last");
     probe.stop().await;
 }
 
 #[apply(every_store)]
-async fn the_payload_limit_can_be_raised(bed: Bed) {
-    let roomy = Bed::open(&format!("{}&max_payload=3000000", bed.url)).await;
+async fn the_payload_limit_can_be_raised(fixture: Fixture) {
+    let roomy = Fixture::open(&format!("{}&max_payload=3000000", fixture.url)).await;
     roomy.queue.send("x".repeat(3_000_000)).await?;
     assert_eq!(roomy.listen(|it| it).await.next().await.payload().len(), 3_000_000);
 }

@@ -3,13 +3,14 @@
 use crate::prelude::*;
 
 #[apply(every_store)]
-async fn each_listener_gets_a_copy_under_one_id_and_retries_alone(bed: Bed) {
-    let on = |queue| Probe::start(bed.duely.worker(), queue, |it| it.topic("news").backoff("1ms"));
+async fn each_listener_gets_a_copy_under_one_id_and_retries_alone(fixture: Fixture) {
+    let on =
+        |queue| Probe::start(fixture.duely.worker(), queue, |it| it.topic("news").backoff("1ms"));
     let (mut mail, mut sms) = (on("mail").await, on("sms").await);
     let earliest = SystemTime::now() + ms(50);
-    let published = bed.duely.topic::<String>("news").publish("open").after(ms(50)).await?;
+    let published = fixture.duely.topic::<String>("news").publish("open").after(ms(50)).await?;
     // A broker does not name them.
-    let named: &[&str] = if bed.url.starts_with("amqp") { &[] } else { &["mail", "sms"] };
+    let named: &[&str] = if fixture.url.starts_with("amqp") { &[] } else { &["mail", "sms"] };
     assert!(published.queues.keys().eq(named));
 
     let run = mail.next().await;
@@ -23,23 +24,23 @@ async fn each_listener_gets_a_copy_under_one_id_and_retries_alone(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_binding_outlives_its_listener(bed: Bed) {
-    bed.listen(|it| it.topic("news")).await.stop().await;
-    bed.elsewhere().await.duely.topic::<String>("news").publish("missed").await?;
-    assert_eq!(bed.listen(|it| it.topic("news")).await.finish(1).await, "missed");
+async fn a_binding_outlives_its_listener(fixture: Fixture) {
+    fixture.listen(|it| it.topic("news")).await.stop().await;
+    fixture.elsewhere().await.duely.topic::<String>("news").publish("missed").await?;
+    assert_eq!(fixture.listen(|it| it.topic("news")).await.finish(1).await, "missed");
 }
 
 #[apply(every_store)]
-async fn a_producer_can_bind_before_any_worker_starts(bed: Bed) {
+async fn a_producer_can_bind_before_any_worker_starts(fixture: Fixture) {
     let listener = Listener::new("jobs", async |_: Job<String>| {}).topic("news");
-    listener.queue::<String>(&bed.duely).send("direct").await?;
-    bed.duely.topic::<String>("news").publish("published").await?;
-    assert_eq!(bed.listen(|it| it).await.finish(2).await, "direct published");
+    listener.queue::<String>(&fixture.duely).send("direct").await?;
+    fixture.duely.topic::<String>("news").publish("published").await?;
+    assert_eq!(fixture.listen(|it| it).await.finish(2).await, "direct published");
 }
 
 #[apply(every_store)]
-async fn a_topic_with_no_queue_is_an_error(bed: Bed) {
-    let news = bed.duely.topic::<String>("news");
+async fn a_topic_with_no_queue_is_an_error(fixture: Fixture) {
+    let news = fixture.duely.topic::<String>("news");
     refused(news.publish("a").await, ErrorKind::NotFound, &["news"]);
     news.bind("jobs").await?;
     news.publish("b").await?;

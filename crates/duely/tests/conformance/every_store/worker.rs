@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::mpsc;
 
 #[apply(every_store)]
-async fn no_more_handlers_run_than_the_concurrency(bed: Bed) {
-    bed.send("a b c d").await;
-    let mut probe = bed.listen(|it| it.concurrency(3)).await;
+async fn no_more_handlers_run_than_the_concurrency(fixture: Fixture) {
+    fixture.send("a b c d").await;
+    let mut probe = fixture.listen(|it| it.concurrency(3)).await;
     let running = [probe.next().await, probe.next().await, probe.next().await];
     tokio::time::sleep(ms(50)).await;
     let freed = SystemTime::now();
@@ -17,16 +17,16 @@ async fn no_more_handlers_run_than_the_concurrency(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn workers_share_a_queue_and_each_job_runs_once(bed: Bed) {
+async fn workers_share_a_queue_and_each_job_runs_once(fixture: Fixture) {
     let ((to_test, mut ran), mut workers) = (mpsc::unbounded_channel(), Vec::new());
     for _ in 0..3 {
         let to_test = to_test.clone();
         let listener = Listener::new("jobs", move |job: Job<u32>| {
             std::future::ready(to_test.send(*job.payload()))
         });
-        workers.push(bed.elsewhere().await.work(listener).await);
+        workers.push(fixture.elsewhere().await.work(listener).await);
     }
-    bed.duely.queue::<u32>("jobs").send_all((0..3000).map(NewJob::new)).await?;
+    fixture.duely.queue::<u32>("jobs").send_all((0..3000).map(NewJob::new)).await?;
     let mut numbers = Vec::new();
     while numbers.len() < 3000 {
         ran.recv_many(&mut numbers, 3000).await;
@@ -39,11 +39,11 @@ async fn workers_share_a_queue_and_each_job_runs_once(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_delay_and_a_handler_longer_than_the_lease_make_one_run(bed: Bed) {
-    let mut probe = bed.listen(|it| it.lease(secs(2))).await;
-    bed.send("slow").await;
+async fn a_delay_and_a_handler_longer_than_the_lease_make_one_run(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it.lease(secs(2))).await;
+    fixture.send("slow").await;
     let slow = probe.next().await;
-    bed.queue.send("delayed").after(ms(2200)).await?;
+    fixture.queue.send("delayed").after(ms(2200)).await?;
     let delayed = probe.next().await;
     assert_eq!((delayed.payload().as_str(), delayed.attempt()), ("delayed", 1));
     assert!(!slow.is_cancelled());
@@ -52,7 +52,7 @@ async fn a_delay_and_a_handler_longer_than_the_lease_make_one_run(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn on_start_runs_before_any_job_and_handlers_get_the_state(bed: Bed) {
+async fn on_start_runs_before_any_job_and_handlers_get_the_state(fixture: Fixture) {
     type Log = Arc<Mutex<Vec<String>>>;
     let log = Log::default();
     let plain = Listener::blocking("jobs", |job: Job<String>| {
@@ -60,8 +60,8 @@ async fn on_start_runs_before_any_job_and_handlers_get_the_state(bed: Bed) {
         tokio::runtime::Handle::current().block_on(tokio::time::sleep(ms(1)));
         job.state::<Log>().lock().unwrap().push(job.payload().clone());
     });
-    bed.send("job").await;
-    let worker = bed.duely.worker().state(log.clone()).listen(plain.stop_after(1));
+    fixture.send("job").await;
+    let worker = fixture.duely.worker().state(log.clone()).listen(plain.stop_after(1));
     let hook_log = log.clone();
     let hook = async move |_| {
         tokio::time::sleep(ms(30)).await;
@@ -72,13 +72,13 @@ async fn on_start_runs_before_any_job_and_handlers_get_the_state(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_mistake_stops_the_worker_at_start_up_and_is_named(bed: Bed) {
+async fn a_mistake_stops_the_worker_at_start_up_and_is_named(fixture: Fixture) {
     struct Mailer;
     let on = |queue: &str| Listener::new(queue, async |_: Job<String>| {});
-    let with = |listener| bed.duely.worker().listen(listener);
+    let with = |listener| fixture.duely.worker().listen(listener);
     for (worker, words) in [
-        (bed.duely.worker(), &["no listener"][..]),
-        (bed.duely.worker().discover(), &["found no `#[listener]`"]),
+        (fixture.duely.worker(), &["no listener"][..]),
+        (fixture.duely.worker().discover(), &["found no `#[listener]`"]),
         (with(on("jobs")).listen(on("jobs")), &["two listeners", "topic"]),
         (with(on("jobs").needs::<Mailer>()), &["State<", "Mailer"]),
         (with(on("jobs").concurrency(0)), &["concurrency"]),
@@ -91,8 +91,8 @@ async fn a_mistake_stops_the_worker_at_start_up_and_is_named(bed: Bed) {
 }
 
 #[apply(every_store)]
-async fn a_send_from_another_process_wakes_an_idle_worker(bed: Bed) {
-    let (producer, mut probe) = (bed.elsewhere().await, bed.listen(|it| it).await);
+async fn a_send_from_another_process_wakes_an_idle_worker(fixture: Fixture) {
+    let (producer, mut probe) = (fixture.elsewhere().await, fixture.listen(|it| it).await);
     // Found by the slow poll alone, these would take longer than a test may.
     for _ in 0..70 {
         producer.queue.send("a").after(ms(2)).await?;

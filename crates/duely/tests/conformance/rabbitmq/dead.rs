@@ -3,20 +3,20 @@
 use super::*;
 
 /// Makes jobs with the ids and payloads 0, 1, 2 and so on, and gives up on each in that order.
-async fn bury(bed: &Bed, count: usize) -> anyhow::Result<()> {
+async fn bury(fixture: &Fixture, count: usize) -> anyhow::Result<()> {
     let job = |n: usize| NewJob::new(n.to_string()).id(n.to_string()).header("n", n.to_string());
-    bed.queue.send_all((0..count).map(job)).await?;
-    let claimed = bed.queue.claim(count, Duration::ZERO).await?;
-    bed.queue.settle(claimed.iter().map(|it| (&it.token, Settle::Dead("no".into())))).await?;
-    bed.until("all are dead", |counts| counts.dead == count as u64).await;
+    fixture.queue.send_all((0..count).map(job)).await?;
+    let claimed = fixture.queue.claim(count, Duration::ZERO).await?;
+    fixture.queue.settle(claimed.iter().map(|it| (&it.token, Settle::Dead("no".into())))).await?;
+    fixture.until("all are dead", |counts| counts.dead == count as u64).await;
     Ok(())
 }
 
 #[apply(on_broker)]
-async fn pages_list_each_dead_job_once_even_from_two_processes_at_once(bed: Bed) {
-    bury(&bed, 450).await?;
-    let other = bed.elsewhere().await;
-    let read = async |readers: [&Bed; 3]| {
+async fn pages_list_each_dead_job_once_even_from_two_processes_at_once(fixture: Fixture) {
+    bury(&fixture, 450).await?;
+    let other = fixture.elsewhere().await;
+    let read = async |readers: [&Fixture; 3]| {
         let (mut ids, mut cursor) = (Vec::new(), None::<String>);
         for reader in readers {
             let page = reader.queue.list(&dead(), cursor.as_deref(), 150).await.unwrap();
@@ -32,28 +32,28 @@ async fn pages_list_each_dead_job_once_even_from_two_processes_at_once(bed: Bed)
         }
         assert_eq!((ids, cursor), ((0..450).collect(), None));
     };
-    tokio::join!(read([&bed, &bed, &other]), read([&other, &bed, &bed]));
-    assert_eq!(bed.queue.stats().await?.dead, 450);
+    tokio::join!(read([&fixture, &fixture, &other]), read([&other, &fixture, &fixture]));
+    assert_eq!(fixture.queue.stats().await?.dead, 450);
 }
 
 #[apply(on_broker)]
-async fn a_dead_job_outlives_any_number_of_listings(bed: Bed) {
-    bury(&bed, 1).await?;
+async fn a_dead_job_outlives_any_number_of_listings(fixture: Fixture) {
+    bury(&fixture, 1).await?;
     for _ in 0..25 {
-        assert_eq!(bed.queue.list(&dead(), None, 10).await?.jobs.len(), 1);
+        assert_eq!(fixture.queue.list(&dead(), None, 10).await?.jobs.len(), 1);
     }
 }
 
 #[apply(on_broker)]
-async fn one_dead_job_is_replayed_or_removed_by_its_id(bed: Bed) {
-    bury(&bed, 4).await?;
-    bed.queue.retry("2").await?;
-    bed.queue.discard("1").await?;
-    refused(bed.queue.retry("1").await, ErrorKind::NotFound, &["no dead job"]);
-    let left = bed.queue.list(&dead(), None, 10).await?.jobs;
+async fn one_dead_job_is_replayed_or_removed_by_its_id(fixture: Fixture) {
+    bury(&fixture, 4).await?;
+    fixture.queue.retry("2").await?;
+    fixture.queue.discard("1").await?;
+    refused(fixture.queue.retry("1").await, ErrorKind::NotFound, &["no dead job"]);
+    let left = fixture.queue.list(&dead(), None, 10).await?.jobs;
     assert_eq!(left.iter().map(|job| &job.id).collect::<Vec<_>>(), ["0", "3"]);
 
-    let mut probe = bed.listen(|it| it).await;
+    let mut probe = fixture.listen(|it| it).await;
     let run = probe.next().await;
     assert_eq!((run.id(), run.attempt(), run.header("n")), ("2", 1, Some("2")));
     drop(run);
@@ -61,33 +61,33 @@ async fn one_dead_job_is_replayed_or_removed_by_its_id(bed: Bed) {
 }
 
 #[apply(on_broker)]
-async fn all_dead_jobs_are_replayed_or_purged(bed: Bed) {
-    let counts = async || bed.queue.stats().await.map(|it| (it.ready, it.dead));
-    assert_eq!(bed.queue.retry_all(&Filter::all()).await?, 0);
-    bury(&bed, 250).await?;
-    assert_eq!(bed.queue.retry_all(&Filter::all()).await?, 250);
+async fn all_dead_jobs_are_replayed_or_purged(fixture: Fixture) {
+    let counts = async || fixture.queue.stats().await.map(|it| (it.ready, it.dead));
+    assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 0);
+    bury(&fixture, 250).await?;
+    assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 250);
     assert_eq!(counts().await?, (250, 0));
-    assert_eq!(bed.queue.purge(&Filter::all().state(JobState::Ready)).await?, 250);
-    bury(&bed, 3).await?;
-    assert_eq!(bed.queue.purge(&dead()).await?, 3);
+    assert_eq!(fixture.queue.purge(&Filter::all().state(JobState::Ready)).await?, 250);
+    bury(&fixture, 3).await?;
+    assert_eq!(fixture.queue.purge(&dead()).await?, 3);
     assert_eq!(counts().await?, (0, 0));
 }
 
 #[apply(on_broker)]
-async fn a_job_that_expires_before_it_is_due_dies_then(bed: Bed) {
-    let probe = bed.listen(|it| it).await;
-    bed.queue.send("a").after(secs(3600)).expires_in(ms(400)).await?;
-    bed.until("the job is dead", |counts| counts.dead == 1).await;
-    assert_eq!(bed.queue.list(&dead(), None, 1).await?.jobs[0].last_error(), Some("expired"));
+async fn a_job_that_expires_before_it_is_due_dies_then(fixture: Fixture) {
+    let probe = fixture.listen(|it| it).await;
+    fixture.queue.send("a").after(secs(3600)).expires_in(ms(400)).await?;
+    fixture.until("the job is dead", |counts| counts.dead == 1).await;
+    assert_eq!(fixture.queue.list(&dead(), None, 1).await?.jobs[0].last_error(), Some("expired"));
     probe.stop().await;
 }
 
 #[apply(on_broker)]
-async fn five_lost_channels_make_a_job_dead_and_spare_the_one_beside_it(bed: Bed) {
-    bed.send("culprit bystander").await;
+async fn five_lost_channels_make_a_job_dead_and_spare_the_one_beside_it(fixture: Fixture) {
+    fixture.send("culprit bystander").await;
     let mut crashes = 0;
-    while bed.queue.stats().await?.dead == 0 {
-        let process = bed.elsewhere().await;
+    while fixture.queue.stats().await?.dead == 0 {
+        let process = fixture.elsewhere().await;
         // The bystander never ends either, until it runs with the culprit out of the way.
         for it in process.queue.claim(2, ms(500)).await? {
             if it.job.payload == "culprit" {
@@ -100,7 +100,7 @@ async fn five_lost_channels_make_a_job_dead_and_spare_the_one_beside_it(bed: Bed
             }
         }
     }
-    let jobs = bed.queue.list(&dead(), None, 10).await?.jobs;
+    let jobs = fixture.queue.list(&dead(), None, 10).await?.jobs;
     assert_eq!((crashes, jobs.len(), jobs[0].attempt), (5, 1, 0));
     assert!(jobs[0].payload == "culprit" && jobs[0].errors.len() == 5, "{jobs:?}");
 }

@@ -7,7 +7,7 @@ mod refusals;
 mod stock;
 
 use crate::prelude::*;
-use crate::stores::Place;
+use crate::stores::Namespace;
 use duely_testbed::{Certificates, RabbitMq, free_port};
 use lapin::options::QueueDeclareOptions;
 use lapin::types::ShortString;
@@ -31,11 +31,11 @@ struct Shared {
     tls_port: u16,
 }
 
-pub(crate) fn place() -> Place {
-    Place::on(&SHARED.broker.url())
+pub(crate) fn namespace() -> Namespace {
+    Namespace::on(&SHARED.broker.url())
 }
 
-/// Makes a test of `async fn(Bed)` on the shared broker.
+/// Makes a test of `async fn(Fixture)` on the shared broker.
 macro_rules! on_broker {
     ($($test:tt)+) => {
         crate::stores::tests! { [rabbitmq] $($test)+ }
@@ -54,12 +54,12 @@ struct Stock {
 }
 
 impl Stock {
-    async fn beside(bed: &Bed) -> anyhow::Result<Self> {
-        let server = bed.url.split('?').next().unwrap_or_default();
+    async fn beside(fixture: &Fixture) -> anyhow::Result<Self> {
+        let server = fixture.url.split('?').next().unwrap_or_default();
         let channel =
             Connection::connect(server, Default::default()).await?.create_channel().await?;
         channel.confirm_select(Default::default()).await?;
-        Ok(Self { channel, namespace: bed.duely.namespace().into() })
+        Ok(Self { channel, namespace: fixture.duely.namespace().into() })
     }
 
     fn name(&self, queue: &str) -> ShortString {

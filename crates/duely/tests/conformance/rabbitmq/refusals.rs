@@ -9,8 +9,8 @@ fn points_to_the_relay<T>(result: Result<T>, feature: &str) {
 }
 
 #[apply(on_broker)]
-async fn a_send_that_needs_a_catalog_is_refused_and_stores_nothing(bed: Bed) {
-    let (send, topic) = (|| bed.queue.send("x"), bed.duely.topic::<String>("news"));
+async fn a_send_that_needs_a_catalog_is_refused_and_stores_nothing(fixture: Fixture) {
+    let (send, topic) = (|| fixture.queue.send("x"), fixture.duely.topic::<String>("news"));
     topic.bind("jobs").await?;
     points_to_the_relay(send().unique().await, "`unique`");
     points_to_the_relay(send().id("a").replace().await, "`replace`");
@@ -19,13 +19,13 @@ async fn a_send_that_needs_a_catalog_is_refused_and_stores_nothing(bed: Bed) {
     points_to_the_relay(topic.publish("x").key("k").await, "keys");
     points_to_the_relay(topic.publish("x").unique().await, "`unique`");
     let jobs = [NewJob::new("good"), NewJob::new("bad").priority(Priority::Low)];
-    points_to_the_relay(bed.queue.send_all(jobs).await, "job 2");
-    assert_eq!(bed.queue.stats().await?.ready, 0);
+    points_to_the_relay(fixture.queue.send_all(jobs).await, "job 2");
+    assert_eq!(fixture.queue.stats().await?.ready, 0);
 }
 
 #[apply(on_broker)]
-async fn finding_or_changing_an_unfinished_job_is_refused(bed: Bed) {
-    let (queue, all) = (&bed.queue, Filter::all());
+async fn finding_or_changing_an_unfinished_job_is_refused(fixture: Fixture) {
+    let (queue, all) = (&fixture.queue, Filter::all());
     points_to_the_relay(queue.get("a").await, "finding");
     points_to_the_relay(queue.why("a").await, "finding");
     points_to_the_relay(queue.cancel("a").await, "cancelling");
@@ -39,26 +39,26 @@ async fn finding_or_changing_an_unfinished_job_is_refused(bed: Bed) {
     points_to_the_relay(queue.keys("", 10).await, "keys");
     points_to_the_relay(queue.timeline().await, "timeline");
     points_to_the_relay(queue.workers().await, "workers");
-    refused(bed.duely.queues().await, Unsupported, &["name the queue"]);
-    refused(bed.duely.bindings().await, Unsupported, &["list_bindings"]);
+    refused(fixture.duely.queues().await, Unsupported, &["name the queue"]);
+    refused(fixture.duely.bindings().await, Unsupported, &["list_bindings"]);
 }
 
 #[apply(on_broker)]
-async fn shared_state_is_refused(bed: Bed) {
-    let queue = &bed.queue;
+async fn shared_state_is_refused(fixture: Fixture) {
+    let queue = &fixture.queue;
     points_to_the_relay(queue.set(Settings::new().attempts(3)).await, "stored settings");
     points_to_the_relay(queue.pause().await, "stored settings");
     points_to_the_relay(queue.resume().await, "stored settings");
     points_to_the_relay(queue.schedule("s", Schedule::every(secs(1))).await, "schedules");
     points_to_the_relay(queue.schedules().await, "schedules");
     points_to_the_relay(queue.unschedule("s").await, "schedules");
-    refused(testing::Clock::default().connect(&bed.url).await, Unsupported, &["memory://"]);
+    refused(testing::Clock::default().connect(&fixture.url).await, Unsupported, &["memory://"]);
 }
 
 #[apply(on_broker)]
-async fn a_listener_that_asks_too_much_is_refused_at_start_up(bed: Bed) {
+async fn a_listener_that_asks_too_much_is_refused_at_start_up(fixture: Fixture) {
     let listener = || Listener::new("jobs", async |_: Job<String>| {});
-    let start = |it| bed.duely.worker().listen(it).run_until(std::future::pending::<()>());
+    let start = |it| fixture.duely.worker().listen(it).run_until(std::future::pending::<()>());
     for (name, value) in [
         ("rate", "1/1s"),
         ("capacity", "1"),
@@ -71,41 +71,44 @@ async fn a_listener_that_asks_too_much_is_refused_at_start_up(bed: Bed) {
     ] {
         let (named, greedy) = (format!("`{name}`"), || listener().setting(name, value));
         points_to_the_relay(start(greedy()).await, &named);
-        points_to_the_relay(greedy().queue::<String>(&bed.duely).send("x").await, &named);
-        points_to_the_relay(bed.queue.declare(Settings::new().setting(name, value)).await, &named);
+        points_to_the_relay(greedy().queue::<String>(&fixture.duely).send("x").await, &named);
+        points_to_the_relay(
+            fixture.queue.declare(Settings::new().setting(name, value)).await,
+            &named,
+        );
     }
     points_to_the_relay(start(listener().every(secs(1))).await, "schedules");
     points_to_the_relay(start(listener().by_key()).await, "keys");
 
     refused(start(listener().timeout(secs(3600))).await, Unsupported, &["?consumer_timeout=1h"]);
-    let patient = Bed::open(&format!("{}&consumer_timeout=1h", bed.url)).await;
+    let patient = Fixture::open(&format!("{}&consumer_timeout=1h", fixture.url)).await;
     patient.work(listener().timeout(secs(3600))).await.stop().await;
 }
 
 #[apply(on_broker)]
-async fn a_handler_that_names_a_key_leaves_its_job_dead_with_the_reason(bed: Bed) {
-    let mut probe = bed.listen(|it| it).await;
-    bed.send("a").await;
+async fn a_handler_that_names_a_key_leaves_its_job_dead_with_the_reason(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it).await;
+    fixture.send("a").await;
     probe.next().await.end(move_to_key("k"));
-    bed.until("the job is dead", |counts| counts.dead == 1).await;
-    let page = bed.queue.list(&dead(), None, 1).await?;
+    fixture.until("the job is dead", |counts| counts.dead == 1).await;
+    let page = fixture.queue.list(&dead(), None, 1).await?;
     assert!(page.jobs[0].last_error().is_some_and(|it| it.contains("does not support keys")));
 }
 
 #[apply(on_broker)]
-async fn counts_say_which_states_they_cannot_know(bed: Bed) {
-    bed.queue.send("later").after(secs(3600)).await?;
-    bed.send("a b").await;
-    let counts = bed.queue.stats().await?;
+async fn counts_say_which_states_they_cannot_know(fixture: Fixture) {
+    fixture.queue.send("later").after(secs(3600)).await?;
+    fixture.send("a b").await;
+    let counts = fixture.queue.stats().await?;
     assert_eq!((counts.of(JobState::Ready), counts.of(JobState::Scheduled)), (Some(2), None));
     let uncounted = &serde_json::to_value(&counts)?["uncounted"];
     assert_eq!(*uncounted, serde_json::json!(["scheduled", "running"]));
 }
 
 #[apply(on_broker)]
-async fn an_id_is_only_a_label(bed: Bed) {
+async fn an_id_is_only_a_label(fixture: Fixture) {
     for payload in ["a", "b"] {
-        assert_eq!(bed.queue.send(payload).id("same").await?.outcome, Outcome::Created);
+        assert_eq!(fixture.queue.send(payload).id("same").await?.outcome, Outcome::Created);
     }
-    assert_eq!(bed.listen(|it| it).await.finish(2).await, "a b");
+    assert_eq!(fixture.listen(|it| it).await.finish(2).await, "a b");
 }

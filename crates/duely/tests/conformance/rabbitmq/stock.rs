@@ -14,11 +14,11 @@ fn text(text: &str) -> AMQPValue {
 }
 
 #[apply(on_broker)]
-async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(bed: Bed) {
-    let stock = Stock::beside(&bed).await?;
-    bed.queue.declare(Settings::new().delay(ms(300))).await?;
+async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(fixture: Fixture) {
+    let stock = Stock::beside(&fixture).await?;
+    fixture.queue.declare(Settings::new().delay(ms(300))).await?;
     let before = SystemTime::now();
-    bed.queue.send("你好").id("order-7").header("trace", "t1").await?;
+    fixture.queue.send("你好").id("order-7").header("trace", "t1").await?;
     let Delivery { data, properties, .. } = stock.get("jobs").await;
     assert!(before.elapsed()? >= ms(299));
     assert_eq!(data, "你好".as_bytes());
@@ -29,8 +29,9 @@ async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(be
 }
 
 #[apply(on_broker)]
-async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(bed: Bed) {
-    let (mut probe, stock) = (bed.listen(|it| it.backoff("1ms")).await, Stock::beside(&bed).await?);
+async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(fixture: Fixture) {
+    let (mut probe, stock) =
+        (fixture.listen(|it| it.backoff("1ms")).await, Stock::beside(&fixture).await?);
     stock.publish("jobs", "bare", BasicProperties::default()).await;
     let first = probe.next().await;
     let id = first.id().to_owned();
@@ -41,8 +42,9 @@ async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(bed: Bed) {
 }
 
 #[apply(on_broker)]
-async fn a_stock_publisher_delays_by_the_delay_queue_or_by_a_header(bed: Bed) {
-    let (mut probe, stock) = (bed.listen(|it| it.delay(ms(300))).await, Stock::beside(&bed).await?);
+async fn a_stock_publisher_delays_by_the_delay_queue_or_by_a_header(fixture: Fixture) {
+    let (mut probe, stock) =
+        (fixture.listen(|it| it.delay(ms(300))).await, Stock::beside(&fixture).await?);
     let before = SystemTime::now();
     stock.publish("jobs/delay/300", "fixed", BasicProperties::default()).await;
     assert!(probe.next().await.began >= before + ms(299));
@@ -53,9 +55,9 @@ async fn a_stock_publisher_delays_by_the_delay_queue_or_by_a_header(bed: Bed) {
 }
 
 #[apply(on_broker)]
-async fn odd_properties_do_no_harm_through_a_delayed_retry(bed: Bed) {
-    let mut probe = bed.listen(|it| it.attempts(2).backoff("700ms")).await;
-    let stock = Stock::beside(&bed).await?;
+async fn odd_properties_do_no_harm_through_a_delayed_retry(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it.attempts(2).backoff("700ms")).await;
+    let stock = Stock::beside(&fixture).await?;
     let odd = headers([
         ("count", AMQPValue::ShortInt(-7)),
         ("list", AMQPValue::FieldArray(vec![AMQPValue::Boolean(true), AMQPValue::Void].into())),
@@ -78,7 +80,7 @@ async fn odd_properties_do_no_harm_through_a_delayed_retry(bed: Bed) {
         assert_eq!(serde_json::to_value(run.headers())?, expected);
         run.fail();
     }
-    bed.until("the job is dead", |counts| counts.dead == 1).await;
+    fixture.until("the job is dead", |counts| counts.dead == 1).await;
     let properties = stock.get("jobs/dead").await.properties;
     assert_eq!(
         (properties.content_type(), properties.expiration()),
@@ -113,11 +115,12 @@ fn format_1(id: &str, extra: &[(&str, AMQPValue)]) -> BasicProperties {
 }
 
 #[apply(on_broker)]
-async fn jobs_of_format_1_drain_from_every_place(bed: Bed) {
-    let (mut probe, stock) = (bed.listen(|it| it.delay(ms(50))).await, Stock::beside(&bed).await?);
+async fn jobs_of_format_1_drain_from_every_place(fixture: Fixture) {
+    let (mut probe, stock) =
+        (fixture.listen(|it| it.delay(ms(50))).await, Stock::beside(&fixture).await?);
     // These make Duely declare the fixed delay's queue and the foot of the ladder.
-    bed.queue.send("first").await?;
-    bed.queue.send("second").after(ms(300)).await?;
+    fixture.queue.send("first").await?;
+    fixture.queue.send("second").after(ms(300)).await?;
     probe.finish(2).await;
 
     let places = [
@@ -131,9 +134,12 @@ async fn jobs_of_format_1_drain_from_every_place(bed: Bed) {
         stock.publish(place, "payload", format_1(place, extra.as_slice())).await;
         let mut attempt = 2;
         if place == "jobs/dead" {
-            bed.until("the job is dead", |counts| counts.dead == 1).await;
-            assert_eq!(bed.queue.list(&dead(), None, 1).await?.jobs[0].last_error(), Some("boom"));
-            assert_eq!(bed.queue.retry_all(&dead()).await?, 1);
+            fixture.until("the job is dead", |counts| counts.dead == 1).await;
+            assert_eq!(
+                fixture.queue.list(&dead(), None, 1).await?.jobs[0].last_error(),
+                Some("boom")
+            );
+            assert_eq!(fixture.queue.retry_all(&dead()).await?, 1);
             attempt = 1;
         }
         let run = probe.next().await;
@@ -143,8 +149,8 @@ async fn jobs_of_format_1_drain_from_every_place(bed: Bed) {
 }
 
 #[apply(on_broker)]
-async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(bed: Bed) {
-    let (topic, stock) = (bed.duely.topic::<String>("news"), Stock::beside(&bed).await?);
+async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(fixture: Fixture) {
+    let (topic, stock) = (fixture.duely.topic::<String>("news"), Stock::beside(&fixture).await?);
     topic.bind("jobs").await?;
     let full =
         headers([("x-max-length", AMQPValue::LongInt(0)), ("x-overflow", text("reject-publish"))]);
@@ -157,26 +163,26 @@ async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(bed: Bed) 
         .await?;
 
     assert_eq!(topic.publish("hello").await.unwrap_err().kind(), ErrorKind::Uncertain);
-    bed.until("the other queue has one copy", |counts| counts.ready == 1).await;
+    fixture.until("the other queue has one copy", |counts| counts.ready == 1).await;
 }
 
 #[apply(on_broker)]
-async fn a_message_in_a_newer_format_is_dead_with_the_reason(bed: Bed) {
-    let (probe, stock) = (bed.listen(|it| it).await, Stock::beside(&bed).await?);
+async fn a_message_in_a_newer_format_is_dead_with_the_reason(fixture: Fixture) {
+    let (probe, stock) = (fixture.listen(|it| it).await, Stock::beside(&fixture).await?);
     stock.publish("jobs", "future", headers([("duely-format", AMQPValue::LongInt(2))])).await;
-    bed.until("the job is dead", |counts| counts.dead == 1).await;
-    let page = bed.queue.list(&dead(), None, 1).await?;
+    fixture.until("the job is dead", |counts| counts.dead == 1).await;
+    let page = fixture.queue.list(&dead(), None, 1).await?;
     assert!(page.jobs[0].last_error().is_some_and(|error| error.contains("upgrade Duely")));
     probe.stop().await;
 }
 
 #[apply(on_broker)]
-async fn names_ids_and_headers_at_their_limits_fit_amqp(bed: Bed) {
+async fn names_ids_and_headers_at_their_limits_fit_amqp(fixture: Fixture) {
     let (namespace, queue, id) = ("n".repeat(100), "q".repeat(100), "i".repeat(256));
-    let bed = Bed::open(&bed.url.replace(bed.duely.namespace(), &namespace)).await;
+    let fixture = Fixture::open(&fixture.url.replace(fixture.duely.namespace(), &namespace)).await;
     let decade = |it: Listener| it.delay(secs(3650 * 86_400)).topic("t".repeat(100));
-    let mut probe = Probe::start(bed.duely.worker(), &queue, decade).await;
-    let (queue, names) = (bed.duely.queue::<String>(&queue), ["CC", "x-death", &id, "a\0b"]);
+    let mut probe = Probe::start(fixture.duely.worker(), &queue, decade).await;
+    let (queue, names) = (fixture.duely.queue::<String>(&queue), ["CC", "x-death", &id, "a\0b"]);
     queue.send("in a decade").await?;
     queue.send("in a millennium").after(secs(1000 * 365 * 86_400)).await?;
     names

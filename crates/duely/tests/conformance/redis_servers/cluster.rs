@@ -22,7 +22,7 @@ async fn queues_spread_over_the_shards_and_lose_nothing_as_their_slots_move() {
     }
     let errors = load.finish().await;
     assert!(errors.iter().all(|error| error.kind() == ErrorKind::Unavailable), "{errors:?}");
-    assert_eq!(Bed::open(&url).await.duely.queues().await.unwrap().len(), QUEUES.len());
+    assert_eq!(Fixture::open(&url).await.duely.queues().await.unwrap().len(), QUEUES.len());
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -39,8 +39,8 @@ async fn every_accepted_job_runs_when_a_primary_dies_under_load() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn an_idle_workers_wake_ups_follow_its_queue_to_another_shard_and_through_a_failover() {
     let (cluster, key) = (Cluster::start(), key_of("jobs"));
-    let bed = Bed::open(&cluster.url()).await;
-    let mut probe = bed.elsewhere().await.listen(|it| it).await;
+    let fixture = Fixture::open(&cluster.url()).await;
+    let mut probe = fixture.elsewhere().await.listen(|it| it).await;
     cluster.move_slot(&key);
     until_subscribed(cluster.primary_of(&key), "jobs").await;
 
@@ -48,31 +48,31 @@ async fn an_idle_workers_wake_ups_follow_its_queue_to_another_shard_and_through_
     // It hangs, so no connection closes.
     cluster.primary_of(&key).freeze();
     until_subscribed(cluster.primary_of(&key), "jobs").await;
-    eventually("the cluster answers", async || bed.queue.stats().await.is_ok()).await;
-    bed.send("after").await;
+    eventually("the cluster answers", async || fixture.queue.stats().await.is_ok()).await;
+    fixture.send("after").await;
     assert_eq!(probe.finish(1).await, "after");
 }
 
 #[tokio::test]
 async fn a_queue_stands_still_while_its_slot_is_half_moved() {
     let (cluster, key) = (Cluster::start(), key_of("jobs"));
-    let bed = Bed::open(&cluster.url()).await;
+    let fixture = Fixture::open(&cluster.url()).await;
     // These make every key that a plain send needs, so Redis alone would let one start.
-    bed.send("a b").await;
+    fixture.send("a b").await;
     let (from, slot) = (cluster.primary_of(&key), cluster.slot_of(&key));
     let to = cluster.nodes()[..3].iter().find(|node| node.port() != from.port()).unwrap();
     let id: String = to.run("CLUSTER", "MYID");
     from.run::<()>("CLUSTER", ("SETSLOT", slot, "MIGRATING", id));
-    refused(bed.queue.send("c").await, ErrorKind::Unavailable, &["moving this queue"]);
+    refused(fixture.queue.send("c").await, ErrorKind::Unavailable, &["moving this queue"]);
 
     from.run::<()>("CLUSTER", ("SETSLOT", slot, "STABLE"));
-    assert_eq!(bed.queue.stats().await.unwrap().ready, 2);
+    assert_eq!(fixture.queue.stats().await.unwrap().ready, 2);
 }
 
 #[tokio::test]
 async fn every_primary_is_checked_for_eviction() {
     let cluster = Cluster::start();
-    let duely = Bed::open(&cluster.url()).await.duely;
+    let duely = Fixture::open(&cluster.url()).await.duely;
     for primary in &cluster.nodes()[..3] {
         let host = format!("127.0.0.1:{}", primary.port());
         primary.run::<()>("CONFIG", ("SET", "maxmemory-policy", "allkeys-lru"));
@@ -93,19 +93,19 @@ async fn a_send_whose_reply_is_lost_is_uncertain_and_stored_once() {
     make_cluster_of_one(&node);
     let proxy = Proxy::start(node.port());
     node.run::<()>("CONFIG", ("SET", "cluster-announce-port", proxy.port()));
-    let bed = Bed::open(&format!("redis+cluster://127.0.0.1:{}", proxy.port())).await;
-    bed.send("first").await;
+    let fixture = Fixture::open(&format!("redis+cluster://127.0.0.1:{}", proxy.port())).await;
+    fixture.send("first").await;
 
     proxy.drop_replies();
-    refused(bed.queue.send("silence").await, ErrorKind::Uncertain, &["may or may not"]);
-    assert_eq!(bed.queue.stats().await.unwrap().ready, 2);
+    refused(fixture.queue.send("silence").await, ErrorKind::Uncertain, &["may or may not"]);
+    assert_eq!(fixture.queue.stats().await.unwrap().ready, 2);
 
     proxy.drop_replies();
     let cut_once_stored = async {
-        bed.elsewhere().await.until("it is stored", |counts| counts.ready == 3).await;
+        fixture.elsewhere().await.until("it is stored", |counts| counts.ready == 3).await;
         proxy.cut();
     };
-    let (result, ()) = tokio::join!(bed.queue.send("cut").into_future(), cut_once_stored);
+    let (result, ()) = tokio::join!(fixture.queue.send("cut").into_future(), cut_once_stored);
     refused(result, ErrorKind::Uncertain, &["may or may not"]);
-    assert_eq!(bed.queue.stats().await.unwrap().ready, 3);
+    assert_eq!(fixture.queue.stats().await.unwrap().ready, 3);
 }

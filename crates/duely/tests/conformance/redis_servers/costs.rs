@@ -7,7 +7,7 @@ use duely_testbed::Redis;
 #[tokio::test]
 async fn a_worker_that_must_wait_makes_no_hot_loop() -> anyhow::Result<()> {
     let server = Redis::start();
-    let bed = Bed::open(&server.url()).await;
+    let fixture = Fixture::open(&server.url()).await;
     let mut workers = Vec::new();
     for (name, setting, value) in [
         ("rate", "rate", "1/1h"),
@@ -23,8 +23,8 @@ async fn a_worker_that_must_wait_makes_no_hot_loop() -> anyhow::Result<()> {
         };
         let jobs =
             (0..10).map(|n| NewJob::new("a").key(if name == "rate" { n } else { 0 }.to_string()));
-        listener().queue::<String>(&bed.duely).send_all(jobs).await?;
-        workers.extend([bed.work(listener()).await, bed.work(listener()).await]);
+        listener().queue::<String>(&fixture.duely).send_all(jobs).await?;
+        workers.extend([fixture.work(listener()).await, fixture.work(listener()).await]);
     }
     tokio::time::sleep(ms(300)).await;
 
@@ -54,11 +54,11 @@ async fn drained_keys_and_purged_jobs_leave_no_redis_key() -> anyhow::Result<()>
 #[tokio::test]
 async fn a_key_far_below_its_rate_remembers_only_its_window() -> anyhow::Result<()> {
     let server = Redis::start();
-    let bed = Clocked::open(&server.url()).await;
-    bed.set("key_rate=1000/1s").await;
-    bed.queue.send_all((0..200).map(|_| NewJob::new("a").key("k"))).await?;
+    let fixture = Clocked::open(&server.url()).await;
+    fixture.set("key_rate=1000/1s").await;
+    fixture.queue.send_all((0..200).map(|_| NewJob::new("a").key("k"))).await?;
     for turn in 0..199 {
-        bed.settle(&bed.at(turn * 500).take("a").await, Settle::Done).await;
+        fixture.settle(&fixture.at(turn * 500).take("a").await, Settle::Done).await;
     }
     let keys: Vec<String> = server.run("KEYS", "*:keys");
     assert!(server.run::<u64>("HSTRLEN", (&keys[0], "k")) < 100);
@@ -68,11 +68,11 @@ async fn a_key_far_below_its_rate_remembers_only_its_window() -> anyhow::Result<
 #[tokio::test]
 async fn finding_one_job_of_a_pack_gives_no_other_a_record() -> anyhow::Result<()> {
     let server = Redis::start();
-    let bed = Clocked::open(&server.url()).await;
-    let sent = bed.queue.send_all(["a", "b", "c", "d", "e"].map(NewJob::new)).await?;
-    assert_eq!(bed.job(&sent[2].id).await.payload, "c");
+    let fixture = Clocked::open(&server.url()).await;
+    let sent = fixture.queue.send_all(["a", "b", "c", "d", "e"].map(NewJob::new)).await?;
+    assert_eq!(fixture.job(&sent[2].id).await.payload, "c");
     let keys: Vec<String> = server.run("KEYS", "*:jobs");
     assert_eq!(server.run::<u64>("HLEN", &keys[0]), 1);
-    assert_eq!(bed.drain().await, "a b c d e");
+    assert_eq!(fixture.drain().await, "a b c d e");
     Ok(())
 }

@@ -24,7 +24,7 @@ pub(super) struct Load {
 
 impl Load {
     pub(super) async fn start(url: &str, queues: &'static [&'static str]) -> Self {
-        let (producer, consumer) = (Bed::open(url).await.duely, Bed::open(url).await.duely);
+        let (producer, consumer) = (Fixture::open(url).await.duely, Fixture::open(url).await.duely);
         let (ledger, mut senders) = (Arc::<Mutex<Ledger>>::default(), JoinSet::new());
         let mut worker = consumer.worker();
         for &name in queues {

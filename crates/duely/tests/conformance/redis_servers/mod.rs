@@ -11,7 +11,7 @@ mod sentinel;
 mod single;
 
 use crate::prelude::*;
-use crate::stores::Place;
+use crate::stores::Namespace;
 use duely_testbed::{Cluster, Redis, Sentinel};
 use std::sync::LazyLock;
 
@@ -21,7 +21,7 @@ fn key_of(queue: &str) -> String {
 }
 
 /// The shared cluster. Its user has the documented permissions, so the suite proves them enough.
-pub(crate) fn cluster() -> Place {
+pub(crate) fn cluster() -> Namespace {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         let cluster = Cluster::start();
         for node in cluster.nodes() {
@@ -31,11 +31,11 @@ pub(crate) fn cluster() -> Place {
         }
         cluster
     });
-    Place::on(&access::as_user(&CLUSTER.url()))
+    Namespace::on(&access::as_user(&CLUSTER.url()))
 }
 
 /// The shared group. Changes wait for a replica, so the suite covers that way too.
-pub(crate) fn sentinel() -> Place {
+pub(crate) fn sentinel() -> Namespace {
     static GROUP: LazyLock<Sentinel> = LazyLock::new(|| {
         let group = Sentinel::start();
         for sentinel in group.sentinels() {
@@ -43,7 +43,7 @@ pub(crate) fn sentinel() -> Place {
         }
         group
     });
-    Place::on(&format!("{}?replicas=1", GROUP.url()))
+    Namespace::on(&format!("{}?replicas=1", GROUP.url()))
 }
 
 /// Gives every slot to a server that was started with `cluster-enabled yes`.
@@ -62,9 +62,9 @@ async fn until_subscribed(server: &Redis, queue: &str) {
 
 /// Asserts that a job sent to this URL runs.
 async fn carries_a_job(url: &str) {
-    let bed = Bed::open(url).await;
-    let mut probe = bed.listen(|it| it).await;
-    bed.send("hello").await;
+    let fixture = Fixture::open(url).await;
+    let mut probe = fixture.listen(|it| it).await;
+    fixture.send("hello").await;
     assert_eq!(probe.finish(1).await, "hello");
     probe.stop().await;
 }

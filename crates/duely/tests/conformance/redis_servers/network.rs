@@ -5,8 +5,8 @@ use duely_testbed::{Proxy, Redis};
 
 /// One namespace, reached both directly and through a proxy.
 struct Net {
-    direct: Bed,
-    proxied: Bed,
+    direct: Fixture,
+    proxied: Fixture,
     proxy: Proxy,
     _server: Redis,
 }
@@ -15,8 +15,8 @@ impl Net {
     async fn new() -> Self {
         let server = Redis::start();
         let proxy = Proxy::start(server.port());
-        let proxied = Bed::open(&format!("redis://127.0.0.1:{}", proxy.port())).await;
-        Self { direct: Bed::open(&server.url()).await, proxied, proxy, _server: server }
+        let proxied = Fixture::open(&format!("redis://127.0.0.1:{}", proxy.port())).await;
+        Self { direct: Fixture::open(&server.url()).await, proxied, proxy, _server: server }
     }
 }
 

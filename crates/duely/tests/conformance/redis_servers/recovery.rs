@@ -6,14 +6,14 @@ use duely_testbed::Redis;
 #[tokio::test]
 async fn jobs_and_workers_outlive_a_restart() -> anyhow::Result<()> {
     let server = Redis::start();
-    let bed = Bed::open(&server.url()).await;
-    let mut probe = bed.listen(|it| it.lease(secs(2))).await;
-    bed.queue.send("before").id("before").after(secs(3600)).await?;
+    let fixture = Fixture::open(&server.url()).await;
+    let mut probe = fixture.listen(|it| it.lease(secs(2))).await;
+    fixture.queue.send("before").id("before").after(secs(3600)).await?;
     server.restart();
 
-    eventually("the client is back", async || bed.queue.stats().await.is_ok()).await;
-    bed.queue.reschedule("before", ms(1)).await?;
-    bed.send("after").await;
+    eventually("the client is back", async || fixture.queue.stats().await.is_ok()).await;
+    fixture.queue.reschedule("before", ms(1)).await?;
+    fixture.send("after").await;
     assert_eq!(probe.finish(2).await, "after before");
     Ok(())
 }
@@ -21,25 +21,25 @@ async fn jobs_and_workers_outlive_a_restart() -> anyhow::Result<()> {
 #[tokio::test]
 async fn a_worker_declares_its_queue_again_after_a_wipe() -> anyhow::Result<()> {
     let server = Redis::start_with(&["--appendonly", "no"]);
-    let bed = Bed::open(&server.url()).await;
-    let mut limited = bed.listen(|it| it.rate("5/1s").every(secs(3600))).await;
-    let mut bound = Probe::start(bed.duely.worker(), "bound", |it| it.topic("news")).await;
-    let settings = bed.queue.settings().await?;
-    bed.send("lost").await;
+    let fixture = Fixture::open(&server.url()).await;
+    let mut limited = fixture.listen(|it| it.rate("5/1s").every(secs(3600))).await;
+    let mut bound = Probe::start(fixture.duely.worker(), "bound", |it| it.topic("news")).await;
+    let settings = fixture.queue.settings().await?;
+    fixture.send("lost").await;
     let lost = limited.next().await;
     server.restart();
 
     lost.cancelled().await;
     eventually("the settings are back", async || {
-        bed.queue.settings().await.is_ok_and(|it| it == settings)
+        fixture.queue.settings().await.is_ok_and(|it| it == settings)
     })
     .await;
-    assert_eq!(bed.queue.schedules().await?.len(), 1);
-    let news = bed.duely.topic::<String>("news");
+    assert_eq!(fixture.queue.schedules().await?.len(), 1);
+    let news = fixture.duely.topic::<String>("news");
     eventually("the binding is back", async || news.publish("news").await.is_ok()).await;
-    bed.send("after").await;
+    fixture.send("after").await;
     assert_eq!([limited.finish(1).await, bound.finish(1).await], ["after", "news"]);
-    assert_eq!(bed.duely.queues().await?, ["bound", "jobs"]);
+    assert_eq!(fixture.duely.queues().await?, ["bound", "jobs"]);
     Ok(())
 }
 
@@ -47,16 +47,16 @@ async fn a_worker_declares_its_queue_again_after_a_wipe() -> anyhow::Result<()> 
 async fn shutdown_ends_though_the_store_is_stopped_and_the_job_runs_later() {
     for stop in [Redis::kill, Redis::freeze] {
         let server = Redis::start();
-        let bed = Bed::open(&server.url()).await;
-        let worker = bed.duely.worker().grace(ms(100));
+        let fixture = Fixture::open(&server.url()).await;
+        let worker = fixture.duely.worker().grace(ms(100));
         let mut probe = Probe::start(worker, "jobs", |it| it.lease(secs(1))).await;
-        bed.send("a").await;
+        fixture.send("a").await;
         let _run = probe.next().await;
         stop(&server);
         probe.stop().await;
 
         server.restart();
-        let run = bed.elsewhere().await.listen(|it| it).await.next().await;
+        let run = fixture.elsewhere().await.listen(|it| it).await.next().await;
         assert_eq!((run.payload().as_str(), run.attempt()), ("a", 1));
     }
 }

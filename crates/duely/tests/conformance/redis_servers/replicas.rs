@@ -14,16 +14,17 @@ pub(super) fn pair() -> (Redis, Redis) {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_change_that_no_replica_has_is_uncertain_and_workers_go_on() {
     let (primary, replica) = pair();
-    let bed = Bed::open(&format!("{}?replicas=1", primary.url())).await;
-    let mut probe = bed.listen(|it| it).await;
-    bed.queue.send("later").id("later").after(secs(3600)).await.unwrap();
+    let fixture = Fixture::open(&format!("{}?replicas=1", primary.url())).await;
+    let mut probe = fixture.listen(|it| it).await;
+    fixture.queue.send("later").id("later").after(secs(3600)).await.unwrap();
     assert_eq!(replica.run::<u32>("EXISTS", key_of("jobs")), 1);
 
     replica.freeze();
-    let (other, topic) = (bed.duely.queue::<String>("other"), bed.duely.topic::<String>("news"));
+    let (other, topic) =
+        (fixture.duely.queue::<String>("other"), fixture.duely.topic::<String>("news"));
     let results = tokio::join!(
-        async { bed.queue.send("now").await.map(drop) },
-        async { bed.queue.cancel("later").await.map(drop) },
+        async { fixture.queue.send("now").await.map(drop) },
+        async { fixture.queue.cancel("later").await.map(drop) },
         async { topic.bind("jobs").await.map(drop) },
         other.pause(),
     );
@@ -31,29 +32,33 @@ async fn a_change_that_no_replica_has_is_uncertain_and_workers_go_on() {
         refused(result, ErrorKind::Uncertain, &["0 of 1 replicas"]);
     }
     assert_eq!(probe.finish(1).await, "now");
-    bed.until("the job is settled", |counts| counts.ready + counts.running == 0).await;
+    fixture.until("the job is settled", |counts| counts.ready + counts.running == 0).await;
 }
 
 #[tokio::test]
 async fn a_second_send_does_not_vouch_for_a_job_that_no_replica_has() {
     let (primary, replica) = pair();
-    let bed = Bed::open(&format!("{}?replicas=1", primary.url())).await;
-    bed.queue.send("loads the scripts").id("0").await.unwrap();
+    let fixture = Fixture::open(&format!("{}?replicas=1", primary.url())).await;
+    fixture.queue.send("loads the scripts").id("0").await.unwrap();
     replica.freeze();
     for _ in 0..2 {
-        refused(bed.queue.send("a").id("1").await, ErrorKind::Uncertain, &["failover may undo"]);
+        refused(
+            fixture.queue.send("a").id("1").await,
+            ErrorKind::Uncertain,
+            &["failover may undo"],
+        );
     }
     replica.thaw();
-    assert_eq!(bed.queue.send("a").id("1").await.unwrap().outcome, Outcome::Kept);
+    assert_eq!(fixture.queue.send("a").id("1").await.unwrap().outcome, Outcome::Kept);
     assert_eq!(primary.run::<Vec<String>>("KEYS", "*fence"), [""; 0]);
 }
 
 #[tokio::test]
 async fn concurrent_changes_share_their_waits() {
     let (primary, _replica) = pair();
-    let bed = Bed::open(&format!("{}?replicas=1", primary.url())).await;
-    bed.queue.cancel("loads the script").await.unwrap();
-    let results = join_all((0..200).map(|id| bed.queue.cancel(id.to_string()))).await;
+    let fixture = Fixture::open(&format!("{}?replicas=1", primary.url())).await;
+    fixture.queue.cancel("loads the script").await.unwrap();
+    let results = join_all((0..200).map(|id| fixture.queue.cancel(id.to_string()))).await;
     assert!(results.iter().all(Result::is_ok));
     let waits = super::single::calls(&primary)["wait"];
     assert!(waits < 50, "{waits} waits");
@@ -62,12 +67,12 @@ async fn concurrent_changes_share_their_waits() {
 #[tokio::test]
 async fn a_demoted_server_refuses_sends_until_it_is_the_primary_again() {
     let (server, other) = (Redis::start(), Redis::start());
-    let bed = Bed::open(&server.url()).await;
-    bed.send("before").await;
+    let fixture = Fixture::open(&server.url()).await;
+    fixture.send("before").await;
     server.run::<()>("REPLICAOF", ("127.0.0.1", other.port()));
-    refused(bed.queue.send("during").await, ErrorKind::Unavailable, &["is a replica"]);
+    refused(fixture.queue.send("during").await, ErrorKind::Unavailable, &["is a replica"]);
     wait_until("it has copied the empty server", || server.follows(&other));
     server.run::<()>("REPLICAOF", ("NO", "ONE"));
-    bed.send("after").await;
-    assert_eq!(bed.queue.stats().await.unwrap().ready, 1);
+    fixture.send("after").await;
+    assert_eq!(fixture.queue.stats().await.unwrap().ready, 1);
 }

@@ -22,8 +22,8 @@ async fn every_accepted_job_runs_when_the_primary_dies_under_load() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_planned_failover_is_followed_while_the_old_primary_still_takes_writes() {
     let group = Sentinel::start();
-    let bed = Bed::open(&group.url()).await;
-    let mut probe = bed.listen(|it| it).await;
+    let fixture = Fixture::open(&group.url()).await;
+    let mut probe = fixture.listen(|it| it).await;
     let old = group.primary();
     // The sentinels can now neither demote it nor close its connections.
     old.run::<()>("ACL", ("SETUSER", "default", "-slaveof", "-replicaof", "-client|kill"));
@@ -37,7 +37,7 @@ async fn a_planned_failover_is_followed_while_the_old_primary_still_takes_writes
         old.run::<(String, u32)>("PUBSUB", ("NUMSUB", key_of("jobs"))).1 == 0
     })
     .await;
-    bed.send("after").await;
+    fixture.send("after").await;
     assert_eq!(probe.finish(1).await, "after");
 }
 
@@ -48,10 +48,10 @@ async fn one_sentinel_is_enough_to_connect_and_none_to_go_on() {
     refused(Duely::connect(format!("{url}x")).await, ErrorKind::Store, &["no group", "duelyx"]);
     group.sentinels()[0].kill();
     group.sentinels()[1].freeze();
-    let bed = Bed::open(&url).await;
+    let fixture = Fixture::open(&url).await;
     group.sentinels()[2].kill();
-    bed.send("a").await;
-    assert_eq!(bed.queue.stats().await.unwrap().ready, 1);
+    fixture.send("a").await;
+    assert_eq!(fixture.queue.stats().await.unwrap().ready, 1);
 }
 
 #[tokio::test]

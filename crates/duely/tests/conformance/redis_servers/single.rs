@@ -15,11 +15,11 @@ pub(super) fn calls(server: &Redis) -> BTreeMap<String, u32> {
 #[tokio::test]
 async fn a_send_is_one_command() {
     let server = Redis::start();
-    let bed = Bed::open(&server.url()).await;
-    bed.send("first").await;
+    let fixture = Fixture::open(&server.url()).await;
+    fixture.send("first").await;
     server.run::<()>("CONFIG", "RESETSTAT");
     for _ in 0..10 {
-        bed.queue.send("job").await.unwrap();
+        fixture.queue.send("job").await.unwrap();
     }
     let calls = calls(&server);
     assert_eq!(calls["evalsha"], 10);
@@ -29,25 +29,25 @@ async fn a_send_is_one_command() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_full_server_refuses_sends_and_a_worker_that_starts_then_drains_it() {
     let server = Redis::start();
-    let bed = Bed::open(&server.url()).await;
-    bed.send("a b c").await;
+    let fixture = Fixture::open(&server.url()).await;
+    fixture.send("a b c").await;
     // Full however much is removed.
     server.run::<()>("CONFIG", ("SET", "maxmemory", 1));
     server.run::<()>("SCRIPT", "FLUSH");
-    refused(bed.queue.send("plain").await, ErrorKind::Full, &["maxmemory"]);
-    refused(bed.queue.send("named").id("1").await, ErrorKind::Full, &["maxmemory"]);
+    refused(fixture.queue.send("plain").await, ErrorKind::Full, &["maxmemory"]);
+    refused(fixture.queue.send("named").id("1").await, ErrorKind::Full, &["maxmemory"]);
 
-    let late = bed.elsewhere().await;
+    let late = fixture.elsewhere().await;
     let mut probe = late.listen(|it| it.concurrency(3).attempts(3).topic("news")).await;
     let runs = [probe.next().await, probe.next().await, probe.next().await];
     // It can connect again, too.
     server.run::<()>("CLIENT", ("KILL", "USER", "default"));
     drop(runs);
-    bed.until("it is drained", |counts| counts.ready + counts.running == 0).await;
+    fixture.until("it is drained", |counts| counts.ready + counts.running == 0).await;
 
     server.run::<()>("CONFIG", ("SET", "maxmemory", 0));
     until_subscribed(&server, "jobs").await;
-    bed.send("d").await;
+    fixture.send("d").await;
     assert_eq!(probe.finish(1).await, "d");
 }
 

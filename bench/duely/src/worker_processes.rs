@@ -12,23 +12,23 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use workload::{Figures, Message, Setup, handle, now};
 
-const MEMBER: &str = "BENCH_CREW_MEMBER";
-/// What a member writes first, once it listens.
+const IS_CHILD: &str = "BENCH_WORKER_PROCESS";
+/// What a child writes first, once it listens.
 const LISTENING: u64 = u64::MAX;
 
-pub fn is_member() -> bool {
-    std::env::var_os(MEMBER).is_some()
+pub fn is_child() -> bool {
+    std::env::var_os(IS_CHILD).is_some()
 }
 
 pub async fn start(count: usize) -> Result<()> {
     for _ in 0..count {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(std::env::args().skip(1)).env(MEMBER, "1");
-        let mut member = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut ran = BufReader::new(member.stdout.take().context("no output")?);
+        command.args(std::env::args().skip(1)).env(IS_CHILD, "1");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut ran = BufReader::new(child.stdout.take().context("no output")?);
         ran.read_u64().await?;
         tokio::spawn(async move {
-            let _member = member;
+            let _child = child;
             while let Ok(i) = ran.read_u64().await {
                 handle(i, 0);
             }

@@ -35,7 +35,7 @@ pub(crate) fn payloads<'a>(jobs: impl IntoIterator<Item = &'a JobInfo>) -> Strin
 }
 
 /// An empty namespace, in real time.
-pub(crate) struct Bed {
+pub(crate) struct Fixture {
     pub url: String,
     pub duely: Duely,
     /// The queue `jobs`, which is all that most tests need.
@@ -43,7 +43,7 @@ pub(crate) struct Bed {
     clock: Option<Clock>,
 }
 
-impl Bed {
+impl Fixture {
     pub(crate) async fn open(url: &str) -> Self {
         Self::on(url, None).await
     }
@@ -59,10 +59,10 @@ impl Bed {
 
     /// The same namespace, as another process has it. Memory is private, so there it is this one.
     pub(crate) async fn elsewhere(&self) -> Self {
-        let bed = Self::on(&self.url, self.clock.clone()).await;
+        let fixture = Self::on(&self.url, self.clock.clone()).await;
         match self.url.starts_with("memory:") {
-            true => Self { duely: self.duely.clone(), queue: self.queue.clone(), ..bed },
-            false => bed,
+            true => Self { duely: self.duely.clone(), queue: self.queue.clone(), ..fixture },
+            false => fixture,
         }
     }
 
@@ -117,23 +117,23 @@ impl Bed {
 
 /// An empty namespace, on a clock that stands still until the test moves it.
 pub(crate) struct Clocked {
-    bed: Bed,
+    fixture: Fixture,
     pub clock: Clock,
     start: SystemTime,
 }
 
 impl std::ops::Deref for Clocked {
-    type Target = Bed;
+    type Target = Fixture;
 
-    fn deref(&self) -> &Bed {
-        &self.bed
+    fn deref(&self) -> &Fixture {
+        &self.fixture
     }
 }
 
 impl Clocked {
     pub(crate) async fn open(url: &str) -> Self {
         let clock = Clock::default();
-        Self { bed: Bed::on(url, Some(clock.clone())).await, start: clock.now(), clock }
+        Self { fixture: Fixture::on(url, Some(clock.clone())).await, start: clock.now(), clock }
     }
 
     /// The time this many milliseconds after the test's start.
