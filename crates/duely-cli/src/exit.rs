@@ -1,7 +1,7 @@
 //! How the process ends: 0 for success, 1 for a failure, 2 for wrong usage.
 
 use crate::output::{Closed, note};
-use crate::text::without_passwords;
+use crate::secrets;
 use crate::usage::Usage;
 use std::process::exit;
 
@@ -11,16 +11,24 @@ pub(crate) fn with(result: anyhow::Result<()>) -> ! {
     if error.is::<Closed>() {
         exit(0);
     }
-    note(without_passwords(&format!("error: {error:#}")));
+    note(secrets::hide_in_message(&format!("error: {error:#}")));
     let kind = error.downcast_ref().map(duely::Error::kind);
     exit(if error.is::<Usage>() || kind == Some(duely::ErrorKind::Invalid) { 2 } else { 1 })
 }
 
-/// Ends with the parser's own message, which may quote any argument.
-pub(crate) fn refuse(error: &clap::Error) -> ! {
+/// Ends with the message of `parser`, which refused the command line with `error`.
+///
+/// That message may quote any argument, in any spelling. So the line is parsed again with its
+/// secrets hidden, and the message that is shown has never seen them.
+pub(crate) fn refuse(error: &clap::Error, parser: clap::Command) -> ! {
     if !error.use_stderr() {
         error.exit();
     }
-    without_passwords(&error.render().to_string()).lines().for_each(note);
+    let message = match parser.try_get_matches_from(secrets::hidden_arguments()) {
+        Err(again) if again.kind() == error.kind() => again.render(),
+        // The mistake is in what was hidden.
+        _ => clap::Error::new(error.kind()).render(),
+    };
+    message.to_string().lines().for_each(note);
     exit(2)
 }

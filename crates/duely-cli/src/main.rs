@@ -6,13 +6,16 @@ mod config_file;
 mod demo;
 mod doctor;
 mod exit;
+mod header;
 mod import;
 mod inspect;
+mod local_zone;
 mod options;
 mod output;
 mod queue;
 mod recv;
 mod schedule;
+mod secrets;
 mod send;
 mod serve;
 mod stats;
@@ -74,7 +77,8 @@ enum Command {
 
 #[tokio::main]
 async fn main() {
-    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| exit::refuse(&error));
+    let Cli { command, global } =
+        Cli::try_parse().unwrap_or_else(|error| exit::refuse(&error, Cli::command()));
     output::start_log(global.json && matches!(command, Command::Serve(_)));
     exit::with(run(command, global).await)
 }

@@ -1,8 +1,9 @@
 //! Arguments that several commands share.
 
 use crate::config_file::File;
+use crate::local_zone;
 use crate::usage::usage;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use duely::{Bytes, Duely, Filter, JobState, Queue, When};
 use duely_syntax::{check_name, parse_duration, parse_time, parse_zone};
@@ -37,22 +38,56 @@ impl Global {
         self.config.as_deref().or(Some(Path::new("duely.toml")).filter(|it| it.exists()))
     }
 
-    /// Opens the store that `duely serve` would.
-    pub(crate) async fn connect(&self) -> Result<Duely> {
-        let store = match (&self.store, self.config_file()) {
-            (None, Some(path)) => File::read(path).and_then(|it| it.store()).map_err(usage)?,
-            (store, _) => store.clone(),
-        };
-        Ok(Duely::connect(store.as_deref().unwrap_or(DEFAULT_STORE)).await?)
+    /// Opens the store that `duely serve` would, and creates its file if there is none.
+    pub(crate) async fn connect_or_create(&self) -> Result<Duely> {
+        Ok(Duely::connect(self.store_url()?).await?)
     }
 
+    /// Opens the store for a command that adds nothing to it. A new, empty file would hide that
+    /// the command was run in the wrong folder.
+    pub(crate) async fn connect(&self) -> Result<Duely> {
+        let url = self.store_url()?;
+        Duely::check_url(&url)?;
+        if let Some(file) = sqlite_file(&url)
+            && file.try_exists().is_ok_and(|exists| !exists)
+        {
+            bail!(
+                "there is no store file at {}; name the store with --store or DUELY_STORE, or \
+                 send a job to create this one",
+                std::path::absolute(file)?.display()
+            );
+        }
+        Ok(Duely::connect(url).await?)
+    }
+
+    /// A queue in a store that exists.
     pub(crate) async fn queue(&self, name: &str) -> Result<Queue<Bytes>> {
         Ok(self.connect().await?.queue(name))
     }
 
-    pub(crate) fn zone(&self) -> TimeZone {
-        self.tz.as_deref().and_then(|name| parse_zone(name).ok()).unwrap_or_else(TimeZone::system)
+    /// A queue in a store that is created if need be.
+    pub(crate) async fn queue_or_create(&self, name: &str) -> Result<Queue<Bytes>> {
+        Ok(self.connect_or_create().await?.queue(name))
     }
+
+    fn store_url(&self) -> Result<String> {
+        let store = match (&self.store, self.config_file()) {
+            (None, Some(path)) => File::read(path).and_then(|it| it.store()).map_err(usage)?,
+            (store, _) => store.clone(),
+        };
+        Ok(store.unwrap_or_else(|| DEFAULT_STORE.into()))
+    }
+
+    pub(crate) fn zone(&self) -> TimeZone {
+        let given = self.tz.as_deref().and_then(|name| parse_zone(name).ok());
+        given.unwrap_or_else(local_zone::rules)
+    }
+}
+
+fn sqlite_file(url: &str) -> Option<&Path> {
+    let (scheme, rest) = url.trim().split_once("://")?;
+    let file = rest.split('?').next()?;
+    scheme.eq_ignore_ascii_case("sqlite").then_some(Path::new(file))
 }
 
 /// The queue that was named, or else every queue.

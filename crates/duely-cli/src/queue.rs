@@ -4,7 +4,7 @@ use crate::options::{Global, Matching, name};
 use crate::usage::usage;
 use crate::{output, table, text};
 use anyhow::{Result, ensure};
-use duely::{Bytes, Queue, Settings};
+use duely::{Bytes, Queue, Setting, Settings, Source};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr, stdin};
@@ -112,18 +112,16 @@ impl Command {
                     return Err(usage("give at least one setting, such as --rate 20/1m"));
                 }
                 settings.check()?;
-                let queue = global.queue(&of.queue).await?;
+                let queue = global.queue_or_create(&of.queue).await?;
                 queue.set(settings).await?;
                 show(global, &queue).await
             }
             Self::Show(of) => show(global, &global.queue(&of.queue).await?).await,
             Self::Unset { of, settings } => {
-                let queue = global.queue(&of.queue).await?;
-                queue.unset(&settings).await?;
-                show(global, &queue).await
+                unset(global, &global.queue(&of.queue).await?, &settings).await
             }
             Self::Pause(Named { queue }) => {
-                global.queue(&queue).await?.pause().await?;
+                global.queue_or_create(&queue).await?.pause().await?;
                 let json = json!({ "queue": queue, "paused": true });
                 output::answer(global, json, format!("paused {queue}"))
             }
@@ -135,6 +133,47 @@ impl Command {
             Self::Purge(purge) => purge.run(global).await,
         }
     }
+}
+
+/// Fails if a setting keeps a value that code declares, since the user meant to be rid of it.
+async fn unset(global: &Global, queue: &Queue<Bytes>, names: &[String]) -> Result<()> {
+    let mut named = queue.settings().await?;
+    named.retain(|setting| names.iter().any(|name| name.replace('-', "_") == setting.name));
+    queue.unset(names).await?;
+
+    let mut staying = Vec::new();
+    for setting in &named {
+        match setting.source {
+            Source::Operator => {}
+            Source::Default => output::note(format!(
+                "`{}` was not set, and stays at its default, {}",
+                setting.name, setting.value
+            )),
+            _ => staying.push(why_it_stays(queue.name(), setting)),
+        }
+    }
+    if staying.len() < named.len() {
+        show(global, queue).await?;
+    }
+    ensure!(staying.is_empty(), "{}", staying.join("; "));
+    Ok(())
+}
+
+fn why_it_stays(queue: &str, setting: &Setting) -> String {
+    let Setting { name, value, source, .. } = setting;
+    let declarer = match source {
+        Source::Listener => "the queue's listener",
+        _ => "a config file or a program's `declare`",
+    };
+    let command = match (*name, value.as_str()) {
+        ("paused", "true") => format!("resume {queue}"),
+        ("paused", _) => format!("pause {queue}"),
+        _ => format!("set {queue} --{} VALUE", name.replace('_', "-")),
+    };
+    format!(
+        "`{name}` stays {value}: no operator set it, and it is declared by {declarer}; change it \
+         there, or override it with `duely queue {command}`"
+    )
 }
 
 async fn show(global: &Global, queue: &Queue<Bytes>) -> Result<()> {

@@ -2,9 +2,12 @@
 
 use crate::options::{Global, name, queues};
 use crate::usage::usage;
-use crate::{output, table, text};
+use crate::{local_zone, output, table, text};
 use anyhow::{Result, ensure};
-use duely::{Bytes, Schedule};
+use duely::{Bytes, Schedule, ScheduleInfo};
+use duely_syntax::{Cron, format_time, parse_zone};
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 use std::time::{Duration, SystemTime};
 
@@ -42,7 +45,7 @@ pub(crate) struct Named {
 pub(crate) struct Add {
     #[command(flatten)]
     named: Named,
-    /// Five cron fields, or six with seconds first, in the zone of --tz
+    /// Five cron fields, six with seconds first, or seven with a year, in the zone of --tz
     #[arg(long, group = "rule", value_name = "LINE")]
     cron: Option<String>,
     /// A fixed period, such as 30s
@@ -72,24 +75,97 @@ impl Command {
     }
 }
 
+/// When a schedule ticks.
+enum Rule {
+    Cron { cron: Cron, line: String, zone: String },
+    Every(Duration),
+}
+
+impl Rule {
+    fn of_line(line: String, global: &Global) -> Result<Self> {
+        let given = Cron::zone_of(&line).or(global.tz.as_deref()).map(String::from);
+        let known_zone = given.or_else(local_zone::name);
+        // A mistake in the line is reported first, and a period needs no zone.
+        let zone = known_zone.as_deref().unwrap_or("UTC");
+        Cron::check(&line, zone).map_err(usage)?;
+        let cron = Cron::new(&line, zone)?;
+        if let Some(period) = cron.period() {
+            return Ok(Self::Every(period));
+        }
+        if cron.next_after(Timestamp::now()).is_none() {
+            return Err(usage("the cron line's last tick has passed, so it would never fire"));
+        }
+        let zone = known_zone.ok_or_else(|| {
+            usage("cannot tell the name of the local zone; give it, as in --tz Asia/Shanghai")
+        })?;
+        Ok(Self::Cron { cron, line, zone })
+    }
+
+    fn schedule(&self) -> Schedule<Bytes> {
+        match self {
+            Self::Cron { line, zone, .. } => Schedule::cron(line, zone),
+            Self::Every(period) => Schedule::every(*period),
+        }
+    }
+
+    /// The tick that follows `tick`. One job catches up for all the ticks before `now`.
+    fn after(&self, tick: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Cron { cron, .. } => cron.next_after(tick.max(now)),
+            Self::Every(period) => {
+                let overdue = Duration::try_from(now.duration_since(tick)).unwrap_or_default();
+                let since_last = Duration::from_nanos_u128(overdue.as_nanos() % period.as_nanos());
+                tick.checked_add(overdue - since_last + *period).ok()
+            }
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Added {
+    #[serde(flatten)]
+    schedule: ScheduleInfo,
+    next_ticks: Vec<String>,
+}
+
 impl Add {
     async fn run(self, global: &Global) -> Result<()> {
-        let zone = global.zone();
-        let schedule = match self.cron {
-            Some(line) => {
-                let zone = global.tz.as_deref().or(zone.iana_name());
-                let zone = zone.ok_or_else(|| usage("the local zone has no name; give --tz"))?;
-                Schedule::<Bytes>::cron(&line, zone)
-            }
-            None => Schedule::every(self.every.unwrap_or_default()),
+        let rule = match self.cron {
+            Some(line) => Rule::of_line(line, global)?,
+            None => Rule::Every(self.every.unwrap_or_default()),
         };
-        let schedule = schedule.payload(self.payload.unwrap_or_default().into_bytes());
-        let schedule = self.key.into_iter().fold(schedule, Schedule::key);
+        let mut schedule = rule.schedule().payload(self.payload.unwrap_or_default().into_bytes());
+        if let Some(key) = self.key {
+            schedule = schedule.key(key);
+        }
         let Named { queue, name } = self.named;
-        let added = global.queue(&queue).await?.schedule(&name, schedule).await?;
-        let next = text::moment(added.next, &zone);
-        output::answer(global, added, format!("{name} next ticks at {next}"))
+        let added = global.queue_or_create(&queue).await?.schedule(&name, schedule).await?;
+        show_ticks(global, &rule, added)
     }
+}
+
+/// Shows the next three ticks, in which a misread weekday or zone is plain to see.
+fn show_ticks(global: &Global, rule: &Rule, schedule: ScheduleInfo) -> Result<()> {
+    let now = Timestamp::now();
+    let first = Timestamp::try_from(schedule.next)?;
+    let ticks = std::iter::successors(Some(first), |&tick| rule.after(tick, now)).take(3);
+    if global.json {
+        let times = ticks.map(|tick| SystemTime::try_from(tick).map(format_time));
+        let next_ticks = times.collect::<Result<_, _>>()?;
+        return output::json_lines([Added { schedule, next_ticks }]);
+    }
+    let (zone, zone_name) = match rule {
+        Rule::Cron { zone, .. } => (parse_zone(zone)?, Some(zone.clone())),
+        Rule::Every(_) => (global.zone(), global.tz.clone().or_else(local_zone::name)),
+    };
+    let zone_name = zone_name.as_deref().unwrap_or("local time");
+    output::line(format!("{} next ticks at:", schedule.name))?;
+    for tick in ticks {
+        let local = tick.to_zoned_datetime(zone.clone());
+        let distance = text::relative(tick.try_into()?, now.try_into()?);
+        output::line(format!("  {} {zone_name} ({distance})", local.strftime("%a %F %T %:z")))?;
+    }
+    Ok(())
 }
 
 async fn list(global: &Global, queue: Option<&str>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! `duely send`, and the job that `duely topic publish` takes too.
 
+use crate::header::parse_header;
 use crate::options::{Due, Global, name};
 use crate::usage::usage;
 use crate::{output, text};
@@ -50,16 +51,11 @@ pub(crate) struct NewJob {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub expires_in: Option<Duration>,
     /// Add a header; may be repeated
-    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_header)]
     pub headers: Vec<(String, String)>,
     /// If the queue or the key is full, wait this long for room
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub wait: Option<Duration>,
-}
-
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("a header is NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }
 
 /// Starts a send or a publish, whose builders share their methods but no type, with a `NewJob`.
@@ -67,15 +63,27 @@ macro_rules! with_options {
     ($global:expr, $job:expr, |$duely:ident, $payload:ident| $start:expr) => {{
         let job = $job;
         let when = job.due.when($global)?;
-        let $duely = $global.connect().await?;
+        let $duely = $global.connect_or_create().await?;
         let $payload = job.payload(&$duely)?;
         let mut it = $start.priority(job.priority).wait_for_room(job.wait.unwrap_or_default());
-        it = when.into_iter().fold(it, |it, when| it.at(when));
-        it = job.id.into_iter().fold(it, |it, id| it.id(id));
-        it = job.key.into_iter().fold(it, |it, key| it.key(key));
-        it = job.expires_in.into_iter().fold(it, |it, delay| it.expires_in(delay));
-        it = job.headers.into_iter().fold(it, |it, (name, value)| it.header(name, value));
-        it = if job.unique { it.unique() } else { it };
+        if let Some(when) = when {
+            it = it.at(when);
+        }
+        if let Some(id) = job.id {
+            it = it.id(id);
+        }
+        if let Some(key) = job.key {
+            it = it.key(key);
+        }
+        if let Some(delay) = job.expires_in {
+            it = it.expires_in(delay);
+        }
+        for (name, value) in job.headers {
+            it = it.header(name, value);
+        }
+        if job.unique {
+            it = it.unique();
+        }
         if job.replace { it.replace() } else { it }
     }};
 }

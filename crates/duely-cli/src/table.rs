@@ -38,7 +38,10 @@ pub(crate) fn print_rows<const N: usize>(
 pub(crate) fn align<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect();
     let Some(titles) = rows.first_mut() else { return String::new() };
-    let to_right = titles.each_mut().map(|title| title.starts_with('>') && title.remove(0) == '>');
+    let to_right = titles.each_ref().map(|title| title.starts_with('>'));
+    for title in titles {
+        *title = title.trim_start_matches('>').into();
+    }
     let widths: [_; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].width()).max().unwrap_or_default()
     });

@@ -21,16 +21,6 @@ pub(crate) fn escape(text: &str) -> String {
     shown
 }
 
-/// Hides the credentials of a URL that was typed in the wrong place, and is quoted in an error.
-pub(crate) fn without_passwords(text: &str) -> String {
-    let hide = |word: &str| {
-        let (scheme, rest) = word.split_once("://")?;
-        Some(format!("{scheme}://***@{}", rest.rsplit_once('@')?.1))
-    };
-    let words = text.split_inclusive(char::is_whitespace);
-    words.map(|word| hide(word).unwrap_or_else(|| word.into())).collect()
-}
-
 /// `in 1h30m` or `5s ago`.
 pub(crate) fn relative(time: SystemTime, now: SystemTime) -> String {
     let distance = time.duration_since(now).unwrap_or_else(|past| past.duration());

@@ -44,7 +44,7 @@ impl Command {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         match self {
             Self::Bind(ref binding @ Binding { ref topic, ref queue }) => {
-                global.connect().await?.topic::<Bytes>(topic).bind(queue).await?;
+                global.connect_or_create().await?.topic::<Bytes>(topic).bind(queue).await?;
                 output::answer(global, binding, format!("bound {queue} to {topic}"))
             }
             Self::Unbind(ref binding @ Binding { ref topic, ref queue }) => {

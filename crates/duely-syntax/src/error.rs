@@ -10,8 +10,13 @@ pub struct Error(String);
 impl Error {
     pub(crate) fn new(what: &str, value: &str, cause: impl Display, example: &str) -> Self {
         let cause = cause.to_string();
-        let (value, cause) = (Tame(value), Tame(cause.trim_end_matches('.')));
-        Self(format!("invalid {what} `{value}`: {cause}; write it like {example}"))
+        let cause = Tame(cause.trim_end_matches('.'));
+        Self(format!("invalid {what} {}: {cause}; write it like {example}", Self::quote(value)))
+    }
+
+    /// `value` as a message shows it, for a caller that must find it there and hide it.
+    pub fn quote(value: &str) -> String {
+        format!("`{}`", Tame(value))
     }
 }
 

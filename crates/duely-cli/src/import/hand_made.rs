@@ -1,5 +1,6 @@
 //! A hand-made Redis queue, read as the rows of an import.
 
+use super::redisson;
 use super::source::Source;
 use crate::output::push_json;
 use crate::table::excerpt;
@@ -18,6 +19,11 @@ const PAGE: i64 = 500;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn open(url: &str, key: String, reverse: bool) -> Result<Source> {
+    if let Some(timeouts) = redisson::timeout_set_of_list(&key) {
+        return Err(usage(format!(
+            "this list of Redisson's has no times, so its jobs would run early; import {timeouts:?}"
+        )));
+    }
     duely::__private::install_tls_provider();
     let client = redis::Client::open(url)
         .map_err(|_| usage("--from-redis takes a URL such as redis://host:6379/0"))?;
@@ -35,38 +41,51 @@ pub(super) fn open(url: &str, key: String, reverse: bool) -> Result<Source> {
 
 /// A scan misses no member that stays in the set, whatever else comes and goes meanwhile.
 fn sorted_set(mut redis: Connection, key: String) -> Source {
-    let (mut cursor, mut members) = (Some(0), Vec::<(Vec<u8>, f64)>::new());
+    let mut cursor = Some(0);
     Box::new(move || {
-        while let Some(at) = cursor.filter(|_| members.is_empty()) {
-            let next: u64;
-            (next, members) =
+        let mut rows = Vec::new();
+        // A page may be empty before the scan is over, and no rows would end the import.
+        while let Some(at) = cursor.filter(|_| rows.is_empty()) {
+            let (next, members): (u64, Vec<(Vec<u8>, f64)>) =
                 cmd("ZSCAN").arg(&key).arg(at).arg("COUNT").arg(PAGE).query(&mut redis)?;
             cursor = Some(next).filter(|&next| next != 0);
-        }
-        let mut rows = Vec::new();
-        for (member, score) in members.drain(..) {
-            let score = score.to_string();
-            duely_syntax::parse_time(&score, &TimeZone::UTC)
-                .map_err(|error| anyhow!("the score of `{}`: {error}", excerpt(&member)))?;
-            let mut row = row(&member, HEXLOWER.encode(&digest(&key, &member)));
-            // With a history, a job that is overdue keeps its time, and so its turn.
-            (row["due"], row["sent_at"]) = (score.into(), json!(Timestamp::now().as_millisecond()));
-            push_json(&mut rows, row)?;
+            for (member, score) in members {
+                push_json(&mut rows, row_of_member(&key, &member, score)?)?;
+            }
         }
         Ok(rows)
     })
 }
 
+fn row_of_member(key: &str, member: &[u8], score: f64) -> Result<Value> {
+    let payload = if redisson::is_timeout_set(key) {
+        redisson::element(member)
+            .ok_or_else(|| anyhow!("`{}` is not framed as Redisson does it", excerpt(member)))?
+    } else {
+        member
+    };
+    let score = score.to_string();
+    duely_syntax::parse_time(&score, &TimeZone::UTC)
+        .map_err(|error| anyhow!("the score of `{}`: {error}", excerpt(payload)))?;
+    // The id comes from the whole member, since Redisson's frame tells equal elements apart.
+    let mut row = row(payload, HEXLOWER.encode(&digest(key, member)));
+    row["due"] = score.into();
+    // A row with `sent_at` keeps a due time that has passed, so overdue jobs stay in order.
+    row["sent_at"] = Timestamp::now().as_millisecond().into();
+    Ok(row)
+}
+
 fn list(mut redis: Connection, key: String, reverse: bool) -> Result<Source> {
     let length: i64 = cmd("LLEN").arg(&key).query(&mut redis)?;
-    let (mut read, mut repeats) = (0, HashMap::<_, u32>::new());
+    let mut read = 0;
+    let mut repeats = HashMap::<_, u32>::new();
     Ok(Box::new(move || {
         let range = if reverse { (-read - PAGE, -read - 1) } else { (read, read + PAGE - 1) };
         let mut page = redis::pipe();
         page.atomic().cmd("LLEN").arg(&key).cmd("LRANGE").arg(&key).arg(range);
-        let (now, mut items): (i64, Vec<Vec<u8>>) = page.query(&mut redis)?;
-        // Its items have moved, and some would be missed.
-        ensure!(now == length, "the list is changing; stop what uses it, and import again");
+        let (length_now, mut items): (i64, Vec<Vec<u8>>) = page.query(&mut redis)?;
+        // A push or a pop shifts the items between pages, and some would be missed.
+        ensure!(length_now == length, "the list is changing; stop what uses it, and import again");
         if reverse {
             items.reverse();
         }
@@ -75,7 +94,8 @@ fn list(mut redis: Connection, key: String, reverse: bool) -> Result<Source> {
         for item in items {
             // Counting equal items, not places, keeps their ids when the list has shifted.
             let digest = digest(&key, &item);
-            let repeat = repeats.entry(digest).and_modify(|count| *count += 1).or_insert(1);
+            let repeat = repeats.entry(digest).or_default();
+            *repeat += 1;
             push_json(&mut rows, row(&item, format!("{}-{repeat}", HEXLOWER.encode(&digest))))?;
         }
         Ok(rows)

@@ -1,6 +1,7 @@
 //! `duely import`.
 
 mod hand_made;
+mod redisson;
 mod source;
 
 use crate::options::{Global, name};
@@ -44,7 +45,7 @@ impl Args {
             Some((url, key)) => hand_made::open(&url, key, self.reverse)?,
             None => source::file(&self.file.unwrap_or_default())?,
         };
-        let queue = global.queue(&self.queue).await?;
+        let queue = global.queue_or_create(&self.queue).await?;
         let style = ProgressStyle::with_template("{spinner} {human_pos} jobs in {elapsed}")?;
         let bar = ProgressBar::no_length().with_style(style);
         let progress = |so_far: Imported| bar.set_position(so_far.total());

@@ -39,8 +39,9 @@ impl Attempt {
 
     pub(super) async fn finish(self, job: &Job<Bytes>) -> Result<()> {
         let Self { mut child, group } = self;
-        let (tail, payload) = (Arc::default(), job.payload().clone());
-        // Apart, as a command may write before it reads, or never read at all.
+        let tail = Arc::default();
+        let payload = job.payload().clone();
+        // Each pipe has its own task, as a command may write before it reads, or never read.
         let feeding = child.stdin.take().map(|mut stdin| {
             tokio::spawn(async move { stdin.write_all(&payload).await }).abort_handle()
         });
@@ -53,7 +54,9 @@ impl Attempt {
             }
             () = job.cancelled() => group.stop(&mut child).await?,
         };
-        feeding.inspect(|feeding| feeding.abort());
+        if let Some(feeding) = feeding {
+            feeding.abort();
+        }
         if let Some(passing) = passing {
             // What the command left in the background may hold stderr open for ever.
             tokio::time::timeout(Duration::from_millis(250), passing).await.ok();

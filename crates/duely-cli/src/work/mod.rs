@@ -2,6 +2,8 @@
 
 mod attempt;
 mod group;
+#[cfg(unix)]
+mod init;
 
 use crate::options::{Global, name};
 use crate::stop::Stop;
@@ -39,8 +41,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
-        let (command, stop, runtime) = (self.command, Stop::default(), Handle::current());
-        let cannot_start = format!("cannot start `{}`", command[0].display());
+        #[cfg(unix)]
+        if std::process::id() == 1 {
+            std::process::exit(init::run_worker().await?);
+        }
+        let command = self.command;
+        let stop = Stop::default();
+        let runtime = Handle::current();
+        let cannot_start = cannot_start(&command[0].to_string_lossy());
         which::which(&command[0])
             .map_err(|_| anyhow!("{cannot_start}: there is no executable file of that name"))?;
         let faults = stop.clone();
@@ -55,7 +63,15 @@ impl Args {
         // A blocking handler is never dropped, so a job stays ours until its command is gone.
         let listener = Listener::blocking(&self.queue, handler);
         let listener = listener.concurrency(self.concurrency.into()).guest();
-        let worker = global.connect().await?.worker().listen(listener).grace(self.grace);
+        let worker = global.connect_or_create().await?.worker().listen(listener).grace(self.grace);
         stop.run(worker, std::future::pending::<()>()).await
+    }
+}
+
+fn cannot_start(program: &str) -> String {
+    match program.split_once(char::is_whitespace) {
+        // This is most often a whole command line in quotes, whose arguments may hold a token.
+        Some((start, _)) => format!("cannot start `{start} ...`, which is all one argument"),
+        None => format!("cannot start `{program}`"),
     }
 }

@@ -1,6 +1,7 @@
 //! Each command's everyday use.
 
 use crate::store::{PATIENCE, Store, millis};
+use duely::{Bytes, Duely, Job, Listener, Settings};
 use duely_testbed::Process;
 use serde_json::json;
 use std::io::{BufRead, BufReader};
@@ -167,7 +168,7 @@ fn watched_counts_follow_the_queue(store: &Store) {
 
 #[test]
 fn the_demo_runs_its_jobs_none_early_and_leaves_nothing() {
-    let store = Store::sqlite();
+    let store = Store::without_file();
     let ran = crate::store::run(store.command("demo").env("TMPDIR", store.path("")), b"").ok();
     let fired: Vec<_> = ran.lines().filter(|line| line.ends_with("ms late")).collect();
     assert_eq!(fired.len(), 5, "{ran}");
@@ -178,13 +179,13 @@ fn the_demo_runs_its_jobs_none_early_and_leaves_nothing() {
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
-        assert!(Store::sqlite().ok(&format!("completions {shell}")).contains("reschedule"));
+        assert!(Store::without_file().ok(&format!("completions {shell}")).contains("reschedule"));
     }
 }
 
 #[test]
 fn a_command_uses_the_store_of_the_config_file_and_needs_no_other_variable_of_it() {
-    let store = Store::sqlite();
+    let store = Store::without_file();
     let write = |file, text| std::fs::write(store.path(file), text).unwrap();
     write("duely.toml", "store = 'sqlite://${TZ}.db'\n[[tokens]]\ntoken = '${UNSET}'");
     store.ok("send q x --id a");
@@ -194,13 +195,14 @@ fn a_command_uses_the_store_of_the_config_file_and_needs_no_other_variable_of_it
     write("other.toml", "store = 'redis://:${UNSET}@host'");
     store.run("list q --config other.toml").fails(2, &["other.toml, line 1", "UNSET is not set"]);
     write("duely.toml", "[queues.q]");
+    store.ok("send q x");
     store.run("why q a").fails(1, &["has no job \"a\"", "keep_done"]);
     assert!(store.path("duely.db").exists());
 }
 
 #[test]
 fn a_config_file_never_sends_jobs_to_a_store_that_it_did_not_mean() {
-    let store = Store::sqlite();
+    let store = Store::without_file();
     let write = |file, text| std::fs::write(store.path(file), text).unwrap();
     for (text, cause) in [
         ("stor = 'sqlite://a.db'", "unknown key `stor`; did you mean `store`?"),
@@ -215,4 +217,52 @@ fn a_config_file_never_sends_jobs_to_a_store_that_it_did_not_mean() {
     store.ok("send q x --id a --config etc/duely.toml");
     assert_eq!(store.column("list q --store sqlite://etc/a.db", "id"), ["a"]);
     assert!(!store.path("duely.db").exists());
+}
+
+#[test]
+fn a_command_that_adds_nothing_creates_no_store_file() {
+    let store = Store::without_file();
+    let missing = format!("no store file at {}", store.path("duely.db").display());
+    let lines = "stats, stats q --watch, why q a, get q a, list q, export q, keys q, workers, \
+        doctor, queue show q, schedule list, topic list, cancel q a, retry q --all, \
+        reschedule q a --in 0, queue purge q, queue unset q rate, queue resume q, \
+        schedule remove q s, topic unbind t q";
+    for line in lines.split(", ") {
+        store.run(line).fails(1, &[&missing]);
+    }
+    store.run("stats --store SQLITE://a/b.db?namespace=n").fails(1, &["no store file", "a/b.db;"]);
+    assert_eq!(store.path("").read_dir().unwrap().count(), 0);
+
+    let lines = "send q x, import q -, recv q --timeout 1ms, queue set q --attempts 1, \
+        queue pause q, schedule add q s --every 1h, topic bind t q";
+    for line in lines.split(", ") {
+        let store = Store::without_file();
+        store.ok(line);
+        store.ok("stats");
+    }
+}
+
+#[tokio::test]
+async fn unset_names_who_declared_a_value_that_stays() {
+    let store = Store::sqlite();
+    let duely = Duely::connect(format!("sqlite://{}", store.path("duely.db").display())).await;
+    let listener = Listener::new("q", |_: Job<Bytes>| async {}).attempts(3);
+    let queue = listener.queue::<String>(&duely.unwrap());
+    queue.send("x").await.unwrap();
+    queue.declare(Settings::new().key_rate("2/1s").setting("paused", true)).await.unwrap();
+    for (name, parts) in [
+        ("attempts", ["stays 3", "listener", "duely queue set q --attempts"]),
+        ("key-rate", ["stays 2/1s", "config file", "duely queue set q --key-rate"]),
+        ("paused", ["stays true", "config file", "duely queue resume q"]),
+    ] {
+        let ran = store.run(&format!("queue unset q {name}"));
+        ran.fails(1, &parts);
+        assert_eq!(ran.stdout, "");
+    }
+    store.run("queue unset q lease").fails(0, &["`lease` was not set", "default, 30s"]);
+
+    store.ok("queue set q --lease 5s --attempts 9");
+    store.run("queue unset q lease key-rate").fails(1, &["`key_rate` stays"]);
+    let settings = &store.json("queue unset q attempts")["settings"];
+    assert_eq!([&settings["lease"], &settings["attempts"]], ["30s", "3"]);
 }

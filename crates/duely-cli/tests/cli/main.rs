@@ -13,6 +13,7 @@ macro_rules! on_each_store {
 }
 
 mod commands;
+mod container;
 mod import;
 mod moving;
 mod processes;
@@ -20,6 +21,8 @@ mod rabbitmq;
 mod recv;
 mod refusals;
 mod scale;
+mod schedules;
+mod secrets;
 mod store;
 mod terminal;
 mod work;

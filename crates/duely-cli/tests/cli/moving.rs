@@ -83,6 +83,26 @@ fn a_list_is_copied_once_in_order(store: &Store) {
 }
 
 #[test]
+fn redissons_elements_arrive_without_their_frames() {
+    let (store, old) = (Store::sqlite(), Redis::start());
+    let key = "redisson_delay_queue_timeout:{orders}";
+    // Redis itself packs the members, in the layouts that Redisson asks it for.
+    let script = "
+        redis.call('zadd', KEYS[1], 1930374241001, struct.pack('Bc0Lc0', 8, 'random-1', 3, '订'))
+        redis.call('zadd', KEYS[1], 1930374241002, struct.pack('Bc0Lc0', 8, 'random-2', 3, '订'))
+        redis.call('zadd', KEYS[1], 1930374241003, struct.pack('dLc0', 5220409939115, 3, 'old'))";
+    cmd("EVAL").arg(script).arg(1).arg(key).exec(&mut old.connection()).unwrap();
+    store.ok(&copy(&old, key));
+    assert_eq!(store.column("list q", "payload"), ["订", "订", "old"]);
+    assert_eq!(store.column("list q", "due")[0], "2031-03-04T07:04:01.001Z");
+
+    store.run(&copy(&old, "redisson_delay_queue:{orders}")).fails(2, &["run early", key]);
+    cmd("ZADD").arg(key).arg(1_930_374_241).arg("bare").exec(&mut old.connection()).unwrap();
+    store.run(&copy(&old, key)).fails(1, &["`bare` is not framed"]);
+    assert_eq!(store.counts(), [3, 0, 0, 0]);
+}
+
+#[test]
 fn a_key_that_is_no_queue_is_refused() {
     let (store, old) = (Store::sqlite(), Redis::start());
     let mut keys = redis::pipe();

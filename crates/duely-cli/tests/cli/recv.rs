@@ -1,17 +1,20 @@
-//! `duely recv` settles what it has written, and nothing else.
+//! `duely recv` settles what its reader has taken, and nothing else.
 
 use crate::store::{PATIENCE, Store, closed_pipe, millis};
 use duely::{Bytes, Duely, Job, Listener};
 use duely_testbed::{Process, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::fs::File;
 use std::io::Read;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 on_each_store! {
     it_takes_no_more_than_its_count,
     a_job_that_cannot_be_written_stays_as_it_was,
     a_stalled_reader_costs_no_job_and_tears_no_line,
+    head_takes_only_the_jobs_that_it_prints,
+    a_line_that_is_not_read_to_its_end_stays_a_job,
+    a_reader_slower_than_the_timeout_gets_each_job_once,
     a_sleeping_process_hears_of_a_job_and_is_not_early,
 }
 
@@ -47,6 +50,54 @@ fn a_stalled_reader_costs_no_job_and_tears_no_line(store: &Store) {
     let written = serde_json::Deserializer::from_slice(&written).into_iter().map(Result::unwrap);
     let ids = written.chain(store.rows("list q")).map(|job| job["id"].to_string());
     assert_eq!(ids.collect::<std::collections::HashSet<_>>().len(), 3000);
+}
+
+/// What `duely recv q | head OPTION` prints, once both have ended.
+fn through_head(store: &Store, option: &str) -> String {
+    let mut recv = Process::spawn(store.command("recv q").stdout(Stdio::piped()));
+    let pipe = recv.child().stdout.take().unwrap();
+    let head = Command::new("head").arg(option).stdin(pipe).output().unwrap();
+    assert!(recv.wait(PATIENCE).success());
+    String::from_utf8(head.stdout).unwrap()
+}
+
+fn head_takes_only_the_jobs_that_it_prints(store: &Store) {
+    store.import((0..1000).map(|n| json!({ "payload": n })));
+    let mut taken = 0;
+    // The last reader leaves when no job is left to write.
+    for count in [1, 1, 7, 300, 691] {
+        let payload = |line| serde_json::from_str::<Value>(line).unwrap()["payload"].take();
+        let printed = through_head(store, &format!("-n{count}"));
+        let expected: Vec<_> = (taken..taken + count).map(|n| n.to_string()).collect();
+        assert_eq!(printed.lines().map(payload).collect::<Vec<_>>(), expected);
+        taken += count;
+        assert_eq!(store.counts(), [0, 1000 - taken, 0, 0]);
+    }
+}
+
+fn a_line_that_is_not_read_to_its_end_stays_a_job(store: &Store) {
+    store.import([json!({ "payload": "x".repeat(200_000) }), json!({ "payload": "short" })]);
+    let before = store.ok("export q");
+    assert_eq!(through_head(store, "-c100000").len(), 100_000);
+    assert_eq!(store.ok("export q"), before);
+
+    let mut unread = Process::spawn(store.command("recv q").stdout(Stdio::piped()));
+    wait_until("it is printing", || store.counts()[2] > 0);
+    unread.signal("TERM");
+    assert!(unread.wait(PATIENCE).success());
+    assert_eq!(store.ok("export q"), before);
+    assert_eq!(store.column("recv q --count 1", "payload")[0].len(), 200_000);
+}
+
+fn a_reader_slower_than_the_timeout_gets_each_job_once(store: &Store) {
+    store.ok("queue set q --timeout 1ms --attempts 1");
+    store.import((0..3).map(|n| json!({ "payload": n })));
+    let mut recv = Process::spawn(store.command("recv q --count 3").stdout(Stdio::piped()));
+    wait_until("it holds one job", || store.counts() == [0, 2, 1, 0]);
+    let mut printed = String::new();
+    recv.child().stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    assert_eq!(printed.lines().count(), 3);
+    assert_eq!(store.counts(), [0; 4]);
 }
 
 fn a_sleeping_process_hears_of_a_job_and_is_not_early(store: &Store) {

@@ -30,6 +30,8 @@ fn bad_values_are_wrong_usage(store: &Store) {
         ("queue set q --rate 20", "invalid rate `20`"),
         ("queue unset q rat", "did you mean `rate`"),
         ("schedule add q s --cron often", "5 or 6 fields"),
+        ("schedule|add|q|s|--cron|0 15 10 ? * 6L", "give the day's name"),
+        ("schedule|add|q|s|--cron|0 0 0 1 1 ? 2020", "never fire"),
         ("recv q --timeout 0", "before any job"),
         ("work q --concurrency 0 -- true", "--concurrency"),
         ("import q --from-redis nowhere --redis-key k", "takes a URL"),

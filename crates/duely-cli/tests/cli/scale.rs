@@ -2,6 +2,7 @@
 
 use crate::store::{PATIENCE, Store};
 use duely_testbed::Process;
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -45,8 +46,10 @@ fn a_million_jobs_pass_through_in_flat_memory(store: &Store) {
     assert!(import.wait(PATIENCE).success());
     assert!(MEMORY.contains(&import.peak_rss()), "{}", import.peak_rss());
 
-    let mut recv = Process::spawn(store.command("recv q").stdout(Stdio::piped()));
-    let mut lines = BufReader::new(recv.child().stdout.take().unwrap()).lines();
+    let out = File::create(store.path("out")).unwrap();
+    let mut recv = Process::spawn(store.command(&format!("recv q --count {JOBS}")).stdout(out));
+    assert!(recv.wait(PATIENCE).success());
+    let mut lines = BufReader::new(File::open(store.path("out")).unwrap()).lines();
     for n in 0..JOBS {
         let line = lines.next().unwrap().unwrap();
         let payload = line.split('"').nth(15).unwrap();

@@ -27,11 +27,18 @@ pub(crate) struct Ran {
 
 impl Store {
     pub(crate) fn sqlite() -> Self {
+        let store = Self::without_file();
+        // SQLite takes an empty file for a new database.
+        store.touch("duely.db");
+        store
+    }
+
+    pub(crate) fn without_file() -> Self {
         Self { folder: TempDir::new().unwrap(), redis: None }
     }
 
     pub(crate) fn redis() -> Self {
-        Self { redis: Some(Redis::start()), ..Self::sqlite() }
+        Self { redis: Some(Redis::start()), ..Self::without_file() }
     }
 
     /// `duely` with the words of `line`, which a `|` parts in place of spaces if it has one.
