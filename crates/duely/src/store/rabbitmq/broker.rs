@@ -1,6 +1,6 @@
 //! What RabbitMQ does in place of a catalog.
 
-use super::layout::Place;
+use super::layout::Destination;
 use super::link::ask;
 use super::message::Message;
 use super::publish::Patience;
@@ -57,8 +57,8 @@ impl Broker for RabbitMq {
         let (spelling, dated) =
             (Spelling::new(&self.link.namespace, topic), job.due != Due::Default);
         let message = Message::new(&topic.into(), spelling, job, system_micros(), 0);
-        let parcel = message.parcel(Place::Topic(topic.into()), dated);
-        let _turn = self.publishes.acquire().await;
+        let parcel = message.parcel(Destination::Topic(topic.into()), dated);
+        let _permit = self.publishes.acquire().await;
         match self.link.publish(&[parcel], Patience::Limited).await?.remove(0) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             answer => answer.map(|()| true),
@@ -75,10 +75,10 @@ impl Broker for RabbitMq {
 
     async fn purge_ready(&self, queue: &str) -> Result<u64> {
         let mut count = 0;
-        for place in [Place::Ready(queue.into()), Place::Suspects(queue.into())] {
-            if self.link.count(&place).await? > 0 {
+        for destination in [Destination::Ready(queue.into()), Destination::Suspects(queue.into())] {
+            if self.link.count(&destination).await? > 0 {
                 let (channel, name) =
-                    (self.link.channel().await?, place.name(&self.link.namespace));
+                    (self.link.channel().await?, destination.name(&self.link.namespace));
                 count += u64::from(ask(channel.queue_purge(name, Default::default())).await?);
             }
         }

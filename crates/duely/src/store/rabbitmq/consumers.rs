@@ -1,6 +1,6 @@
 //! This process's consumers. The ladders move for as long as there is one.
 
-use super::inlet::{Inlet, Request};
+use super::consumer_task::{Command, ConsumerTask};
 use super::ladder::Movers;
 use super::link::{Link, unavailable};
 use crate::Result;
@@ -20,7 +20,7 @@ pub(super) struct Consumers {
 #[derive(Default)]
 struct Tasks {
     /// By queue and worker.
-    inlets: HashMap<(String, String), mpsc::UnboundedSender<Request>>,
+    consumers: HashMap<(String, String), mpsc::UnboundedSender<Command>>,
     movers: Option<Movers>,
 }
 
@@ -36,19 +36,19 @@ impl Consumers {
         request: Exchange,
         delay: Millis,
     ) -> Result<Exchanged> {
-        let (inlet, (caller, reply)) = (self.inlet(queue, &request.worker), oneshot::channel());
-        inlet.send(Request::Exchange { request, delay, caller }).ok();
+        let (task, (caller, reply)) = (self.task(queue, &request.worker), oneshot::channel());
+        task.send(Command::Exchange { request, delay, caller }).ok();
         reply.await.map_err(|_| unavailable("the channel has closed"))?
     }
 
     pub(super) async fn leave(&self, queue: &str, worker: &str) {
-        let (inlet, movers) = {
-            let Tasks { inlets, movers } = &mut *self.tasks.lock();
-            let inlet = inlets.remove(&(queue.to_owned(), worker.to_owned()));
-            (inlet, movers.take_if(|_| inlets.values().all(|inlet| inlet.is_closed())))
+        let (task, movers) = {
+            let Tasks { consumers, movers } = &mut *self.tasks.lock();
+            let task = consumers.remove(&(queue.to_owned(), worker.to_owned()));
+            (task, movers.take_if(|_| consumers.values().all(|task| task.is_closed())))
         };
         let (caller, left) = oneshot::channel();
-        drop(inlet.map(|inlet| inlet.send(Request::Leave(caller))));
+        drop(task.map(|task| task.send(Command::Leave(caller))));
         if let Some(movers) = movers {
             movers.stop().await;
         }
@@ -56,15 +56,15 @@ impl Consumers {
     }
 
     /// The consumer's task, started if it has none.
-    fn inlet(&self, queue: &str, worker: &str) -> mpsc::UnboundedSender<Request> {
-        let Tasks { inlets, movers } = &mut *self.tasks.lock();
+    fn task(&self, queue: &str, worker: &str) -> mpsc::UnboundedSender<Command> {
+        let Tasks { consumers, movers } = &mut *self.tasks.lock();
         let key = (queue.to_owned(), worker.to_owned());
-        if let Some(inlet) = inlets.get(&key).filter(|inlet| !inlet.is_closed()) {
-            return inlet.clone();
+        if let Some(task) = consumers.get(&key).filter(|task| !task.is_closed()) {
+            return task.clone();
         }
         movers.get_or_insert_with(|| Movers::start(&self.link));
-        inlets.retain(|_, inlet| !inlet.is_closed());
-        let inlet = Inlet::spawn(self.link.clone(), queue.into(), self.signals.clone());
-        inlets.entry(key).or_insert(inlet).clone()
+        consumers.retain(|_, task| !task.is_closed());
+        let task = ConsumerTask::spawn(self.link.clone(), queue.into(), self.signals.clone());
+        consumers.entry(key).or_insert(task).clone()
     }
 }

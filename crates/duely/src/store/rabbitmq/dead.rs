@@ -1,12 +1,12 @@
 //! Dead jobs. A broker shows a message only by lending it, so each call reads through the whole
 //! queue and then gives back what it did not take.
 
-use super::intake::{Delivered, Intake};
-use super::layout::Place;
+use super::layout::Destination;
 use super::link::{Link, RESOURCE_LOCKED, SUCCESS, TIMEOUT, ask, code, unavailable};
 use super::message::Message;
 use super::now;
 use super::publish::Patience;
+use super::read_channel::{Delivered, ReadChannel};
 use crate::store::{Action, Cursor, End, Found, Listed, MAX_BYTES, Record, Status};
 use crate::{Error, ErrorKind, Result};
 use futures_util::{StreamExt, TryStreamExt};
@@ -27,9 +27,9 @@ const SNAPSHOT_LIFE: Duration = Duration::from_secs(30);
 /// One pass over a queue's dead jobs. Dropping it gives them all back.
 struct Pass {
     queue: Arc<str>,
-    place: Place,
+    destination: Destination,
     connection: Connection,
-    intake: Arc<Intake>,
+    channel: Arc<ReadChannel>,
     unread: u64,
     /// How many the queue should have once this ends.
     staying: u64,
@@ -38,10 +38,10 @@ struct Pass {
 impl Pass {
     async fn begin(link: &Arc<Link>, queue: &str) -> Result<Self> {
         let (queue, connection) = (Arc::<str>::from(queue), ask(link.connect()).await?);
-        let place = Place::Dead(queue.clone());
+        let destination = Destination::Dead(queue.clone());
         // Two passes at once would each see a part. An exclusive queue is a lock that ends with
         // its connection.
-        let lock = format!("{}/lock", place.name(&link.namespace));
+        let lock = format!("{}/lock", destination.name(&link.namespace));
         let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
         let channel = ask(async {
             loop {
@@ -56,10 +56,12 @@ impl Pass {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         });
-        let intake =
-            Intake::on(link, channel.await.map_err(|it| it.context("waiting for the dead jobs"))?);
-        let count = link.count(&place).await?;
-        Ok(Self { queue, place, connection, intake, unread: count, staying: count })
+        let channel = ReadChannel::on(
+            link,
+            channel.await.map_err(|it| it.context("waiting for the dead jobs"))?,
+        );
+        let count = link.count(&destination).await?;
+        Ok(Self { queue, destination, connection, channel, unread: count, staying: count })
     }
 
     async fn next(&mut self) -> Result<Option<Vec<Delivered>>> {
@@ -67,9 +69,9 @@ impl Pass {
         if count == 0 {
             return Ok(None);
         }
-        let mut consumer = self.intake.subscribe(&self.place, count as u16).await?;
+        let mut consumer = self.channel.subscribe(&self.destination, count as u16).await?;
         let deliveries: Vec<_> = ask(consumer.by_ref().take(count as usize).try_collect()).await?;
-        self.intake.cancel(consumer.tag()).await?;
+        self.channel.cancel(consumer.tag()).await?;
         self.unread -= count;
         let read = |delivery: lapin::message::Delivery| Delivered {
             tag: delivery.delivery_tag,
@@ -81,9 +83,10 @@ impl Pass {
 
     /// Waits until the broker has the rest back, so that the next count is right.
     async fn end(self) -> Result<()> {
-        self.intake.close().await;
+        self.channel.close().await;
         let began = Instant::now();
-        while self.intake.link.count(&self.place).await? < self.staying && began.elapsed() < TIMEOUT
+        while self.channel.link.count(&self.destination).await? < self.staying
+            && began.elapsed() < TIMEOUT
         {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
@@ -106,14 +109,14 @@ pub(super) async fn act(
         if let Action::Revive = action {
             let revive = |Delivered { message, .. }: &mut Delivered| {
                 message.revive();
-                message.parcel(Place::Ready(message.queue.clone()), true)
+                message.parcel(Destination::Ready(message.queue.clone()), true)
             };
             let parcels: Vec<_> = jobs.iter_mut().map(revive).collect();
             answers = link.publish(&parcels, Patience::Limited).await?;
         }
         let taken = jobs.iter().zip(&answers).filter(|(_, answer)| answer.is_ok());
         let uncertain = |error| Error::new(ErrorKind::Uncertain, error);
-        pass.intake.ack(taken.map(|(job, _)| job.tag).collect()).await.map_err(uncertain)?;
+        pass.channel.ack(taken.map(|(job, _)| job.tag).collect()).await.map_err(uncertain)?;
         answers.into_iter().collect::<Result<()>>()?;
         count += jobs.len() as u64;
         if id.is_some() && count > 0 {

@@ -4,11 +4,11 @@
 //! consumer sends it up again for what is left, or waits out the last moments and makes it ready.
 //! The due time travels with the job, so lateness does not add up over hops or outages.
 
-use super::intake::{Delivered, Intake};
-use super::layout::{LAST_WAIT, Ladder, Place};
-use super::link::{Link, MOURNING, TIMEOUT, failure, unavailable};
+use super::layout::{Destination, LAST_WAIT, Ladder};
+use super::link::{Link, REDECLARE_PAUSE, TIMEOUT, failure, unavailable};
 use super::message::Message;
-use super::properties::destination;
+use super::properties::bound_for;
+use super::read_channel::{Delivered, ReadChannel};
 use super::{instant, now};
 use crate::Result;
 use crate::model::time::sleep_until;
@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 /// The most batches that wait for their confirms at one time.
 const MOVES: usize = 4;
 /// The queue for a message that somebody put on the ladder with no destination.
-const STRAYS: &str = "unaddressed";
+const UNADDRESSED: &str = "unaddressed";
 
 /// The tasks that do it. Dropping this stops them.
 pub(super) struct Movers(watch::Sender<bool>);
@@ -49,19 +49,19 @@ async fn keep_moving(link: Arc<Link>, ladder: Ladder, mut stop: watch::Receiver<
         if failures.is_power_of_two() {
             tracing::warn!(%error, "cannot move delayed jobs; trying again");
         }
-        if tokio::time::timeout(MOURNING, stop.changed()).await.is_ok() {
+        if tokio::time::timeout(REDECLARE_PAUSE, stop.changed()).await.is_ok() {
             return;
         }
     }
 }
 
 async fn run(link: &Arc<Link>, ladder: Ladder, stop: &mut watch::Receiver<bool>) -> Result<()> {
-    let foot = Place::Foot(ladder);
+    let foot = Destination::Foot(ladder);
     let subscribing = async {
-        let intake = Intake::open(link, std::slice::from_ref(&foot), false).await?;
-        intake.subscribe(&foot, ladder.prefetch()).await.map(|arrivals| (intake, arrivals))
+        let channel = ReadChannel::open(link, std::slice::from_ref(&foot), false).await?;
+        channel.subscribe(&foot, ladder.prefetch()).await.map(|arrivals| (channel, arrivals))
     };
-    let (intake, mut arrivals) = tokio::select! {
+    let (channel, mut arrivals) = tokio::select! {
         subscribed = subscribing => subscribed?,
         _ = stop.changed() => return Ok(()),
     };
@@ -79,7 +79,7 @@ async fn run(link: &Arc<Link>, ladder: Ladder, stop: &mut watch::Receiver<bool>)
                 let due = || Some(waiting.first_entry().filter(|it| it.key().0 <= now)?.remove());
                 let batch: Vec<_> = std::iter::from_fn(due).take(MAX_JOBS).collect();
                 if !batch.is_empty() {
-                    moves.spawn(intake.clone().forward(batch));
+                    moves.spawn(channel.clone().forward(batch));
                 }
             }
             first = arrivals.next() => {
@@ -88,7 +88,7 @@ async fn run(link: &Arc<Link>, ladder: Ladder, stop: &mut watch::Receiver<bool>)
                     let delivery = arrival.ok_or_else(|| unavailable("the ladder was deleted"))?;
                     let delivery = delivery.map_err(failure)?;
                     let (tag, now) = (delivery.delivery_tag, now());
-                    let queue = destination(&delivery).map_or_else(|| STRAYS.into(), Arc::from);
+                    let queue = bound_for(&delivery).map_or_else(|| UNADDRESSED.into(), Arc::from);
                     let message = Message::read(delivery, queue, 0);
                     let at = if message.wake() < now + LAST_WAIT { message.wake() } else { now };
                     waiting.insert((at, tag), Delivered { tag, message, credit: None });
@@ -97,6 +97,6 @@ async fn run(link: &Arc<Link>, ladder: Ladder, stop: &mut watch::Receiver<bool>)
         }
     }
     tokio::time::timeout(TIMEOUT, moves.join_all()).await.ok();
-    intake.close().await;
+    channel.close().await;
     Ok(())
 }

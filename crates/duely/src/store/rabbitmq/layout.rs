@@ -1,12 +1,14 @@
 //! The queues and exchanges that Duely declares, as `docs/rabbitmq.md` lists them.
 
 use crate::model::time::Millis;
-use crate::store::FORMAT;
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, ExchangeKind};
 use std::sync::Arc;
 
+/// The version of these names and of the messages in them. It is apart from the other stores'
+/// format, since a new one would strand the jobs on the old ladder.
+pub(super) const LAYOUT: u64 = 1;
 /// The ladder's shortest rung.
 const STEP: Millis = 256;
 /// A job leaves the ladder at least this long before it is due, as the broker's timers run late.
@@ -18,7 +20,7 @@ const MAX_TTL: Millis = 315_360_000_000;
 
 /// Where a message can be published.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum Destination {
     Ready(Arc<str>),
     /// Jobs that may be what crashes their worker. They are fetched one at a time.
     Suspects(Arc<str>),
@@ -48,16 +50,16 @@ impl Ladder {
     }
 
     /// The longest rung that fits in `wait`: 1, 2 or 3 times a power of four steps.
-    pub(super) fn place(self, wait: Millis) -> Place {
+    pub(super) fn destination(self, wait: Millis) -> Destination {
         let steps = (wait.saturating_sub(MARGIN) / STEP).min(4_u64.pow(13));
         match steps.checked_ilog(4).map(|power| 4_u64.pow(power)) {
-            Some(unit) => Place::Rung(self, steps / unit * unit * STEP),
-            None => Place::Foot(self),
+            Some(unit) => Destination::Rung(self, steps / unit * unit * STEP),
+            None => Destination::Foot(self),
         }
     }
 }
 
-impl Place {
+impl Destination {
     /// Where the broker alone can wait out a queue's `delay`.
     pub(super) fn fixed_delay(queue: &Arc<str>, delay: Millis) -> Option<Self> {
         (1..=MAX_TTL).contains(&delay).then(|| Self::Delay(queue.clone(), delay))
@@ -67,7 +69,7 @@ impl Place {
     pub(super) fn name(&self, namespace: &str) -> ShortString {
         let ladder = |ladder: &Ladder| {
             let size = if *ladder == Ladder::Small { "small" } else { "large" };
-            format!("duely/{namespace}/~ladder{FORMAT}/{size}")
+            format!("duely/{namespace}/~ladder{LAYOUT}/{size}")
         };
         ShortString::from(match self {
             Self::Ready(name) | Self::Topic(name) => format!("duely/{namespace}/{name}"),
@@ -121,8 +123,8 @@ impl Place {
         channel.queue_declare(self.name(namespace), durable, arguments).await?;
         // Counting a queue that does not exist puts an error in the broker's log.
         if let Self::Ready(queue) = self {
-            for place in [Self::Suspects(queue.clone()), Self::Dead(queue.clone())] {
-                Box::pin(place.declare(channel, namespace)).await?;
+            for destination in [Self::Suspects(queue.clone()), Self::Dead(queue.clone())] {
+                Box::pin(destination.declare(channel, namespace)).await?;
             }
         }
         Ok(())
@@ -146,7 +148,7 @@ mod tests {
     fn forty_rungs_cover_any_wait_and_none_overshoots() {
         let mut rungs = HashSet::new();
         for mut wait in (0..20_000).map(|n| 1.002_f64.powi(n) as Millis).filter(|&it| it < LATEST) {
-            while let Place::Rung(_, ttl) = Ladder::Small.place(wait) {
+            while let Destination::Rung(_, ttl) = Ladder::Small.destination(wait) {
                 assert!(ttl + MARGIN <= wait && ttl <= MAX_TTL);
                 rungs.insert(ttl);
                 wait = (wait - ttl) % (4 * ttl);

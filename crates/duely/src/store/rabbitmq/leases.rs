@@ -1,6 +1,6 @@
 //! The jobs that one consumer has claimed. A broker knows nothing of leases, so they are kept here.
 
-use super::intake::Delivered;
+use super::read_channel::Delivered;
 use super::{now, serial};
 use crate::model::time::Millis;
 use crate::store::{Lease, Token};
@@ -8,9 +8,9 @@ use std::collections::HashMap;
 
 /// By serial.
 #[derive(Default)]
-pub(super) struct Leases(HashMap<u64, Holding>);
+pub(super) struct Leases(HashMap<u64, LeasedJobs>);
 
-struct Holding {
+struct LeasedJobs {
     /// By slot; `None` once settled.
     jobs: Vec<Option<Delivered>>,
     open: usize,
@@ -21,7 +21,8 @@ impl Leases {
     pub(super) fn grant(&mut self, jobs: Vec<Delivered>, length: Millis) -> Lease {
         let records = jobs.iter().map(|job| job.message.record.clone()).collect();
         let (serial, open, until) = (serial(), jobs.len(), now() + length);
-        self.0.insert(serial, Holding { jobs: jobs.into_iter().map(Some).collect(), open, until });
+        self.0
+            .insert(serial, LeasedJobs { jobs: jobs.into_iter().map(Some).collect(), open, until });
         Lease { serial, jobs: records }
     }
 

@@ -1,6 +1,6 @@
 //! The connections to RabbitMQ, each made again when it is found broken.
 
-use super::layout::Place;
+use super::layout::Destination;
 use crate::store::Address;
 use crate::{Error, ErrorKind, Result};
 use lapin::tcp::OwnedTLSConfig;
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a deleted queue is left alone. If it is back before RabbitMQ 3.10 has told its
 /// consumers, they are subscribed anew and then never sent what they are given.
-pub(super) const MOURNING: Duration = Duration::from_millis(500);
+pub(super) const REDECLARE_PAUSE: Duration = Duration::from_millis(500);
 /// Either end gives up on a silent connection after two or three of these, in seconds.
 const HEARTBEAT: u16 = 10;
 
@@ -32,7 +32,7 @@ pub(super) struct Link {
     /// Channels in confirm mode that nobody is using.
     pub idle: Mutex<Vec<Channel>>,
     /// With the time that this process declared each.
-    declared: Mutex<HashMap<Place, Instant>>,
+    declared: Mutex<HashMap<Destination, Instant>>,
     /// The broker tells a second declarer that a queue exists while it is still starting.
     declaring: tokio::sync::Mutex<()>,
 }
@@ -107,34 +107,37 @@ impl Link {
         ask(self.current(&self.consuming).await?.create_channel()).await
     }
 
-    pub(super) async fn declare(&self, place: &Place) -> Result<()> {
+    pub(super) async fn declare(&self, destination: &Destination) -> Result<()> {
         let channel = self.channel().await?;
-        let _turn = self.declaring.lock().await;
-        ask(place.declare(&channel, &self.namespace)).await?;
-        self.declared.lock().insert(place.clone(), Instant::now());
+        let _permit = self.declaring.lock().await;
+        ask(destination.declare(&channel, &self.namespace)).await?;
+        self.declared.lock().insert(destination.clone(), Instant::now());
         Ok(())
     }
 
     /// Declares a place unless this process already has.
-    pub(super) async fn ensure(&self, place: &Place) -> Result<()> {
-        let known = self.declared.lock().contains_key(place);
-        if known { Ok(()) } else { self.declare(place).await }
+    pub(super) async fn ensure(&self, destination: &Destination) -> Result<()> {
+        let known = self.declared.lock().contains_key(destination);
+        if known { Ok(()) } else { self.declare(destination).await }
     }
 
     /// Whether another process may still be creating this queue, which until then refuses all.
-    pub(super) fn may_be_starting(&self, place: &Place) -> bool {
-        self.declared.lock().get(place).is_some_and(|at| at.elapsed() < Duration::from_secs(3))
+    pub(super) fn may_be_starting(&self, destination: &Destination) -> bool {
+        self.declared
+            .lock()
+            .get(destination)
+            .is_some_and(|at| at.elapsed() < Duration::from_secs(3))
     }
 
-    pub(super) fn forget(&self, place: &Place) {
-        self.declared.lock().remove(place);
+    pub(super) fn forget(&self, destination: &Destination) {
+        self.declared.lock().remove(destination);
     }
 
     /// Counts a queue's waiting messages, without creating it.
-    pub(super) async fn count(&self, place: &Place) -> Result<u64> {
+    pub(super) async fn count(&self, destination: &Destination) -> Result<u64> {
         let channel = self.channel().await?;
         ask(async {
-            match place.count(&channel, &self.namespace).await {
+            match destination.count(&channel, &self.namespace).await {
                 Err(error) if code(&error) == Some(NOT_FOUND) => Ok(0),
                 count => count,
             }

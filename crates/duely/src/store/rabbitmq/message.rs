@@ -1,7 +1,7 @@
 //! A job on a broker, and its life: each change is a new message in another place.
 
-use super::layout::{Ladder, Place};
-use super::properties::Origin;
+use super::layout::{Destination, Ladder};
+use super::properties::Passthrough;
 use super::{now, serial};
 use crate::model::error::unsupported;
 use crate::model::id::{Handle, Spelling};
@@ -13,7 +13,7 @@ pub(super) struct Message {
     pub queue: Arc<str>,
     pub record: Record,
     pub died: Option<Millis>,
-    pub origin: Origin,
+    pub passthrough: Passthrough,
 }
 
 impl Message {
@@ -28,7 +28,7 @@ impl Message {
         let died = job.past.as_ref().and_then(|past| past.ended).map(|(_, at)| at);
         let mut record = job.into_record(serial(), now, delay);
         record.handle = Handle::Chosen(spelling.id(&record.handle));
-        Self { queue: queue.clone(), record, died, origin: Origin::default() }
+        Self { queue: queue.clone(), record, died, passthrough: Passthrough::default() }
     }
 
     /// When something must next be done with it.
@@ -42,15 +42,15 @@ impl Message {
     }
 
     /// Where it belongs at this time. One that has expired dies here.
-    pub(super) fn place(&mut self, now: Millis) -> Place {
+    pub(super) fn destination(&mut self, now: Millis) -> Destination {
         if self.died.is_none() && self.record.expires.is_some_and(|expires| expires <= now) {
             self.settle(Verdict::Expired);
         }
         match self.died {
-            Some(_) => Place::Dead(self.queue.clone()),
-            None if self.wake() > now => self.ladder().place(self.wake() - now),
-            None if self.record.is_suspect() => Place::Suspects(self.queue.clone()),
-            None => Place::Ready(self.queue.clone()),
+            Some(_) => Destination::Dead(self.queue.clone()),
+            None if self.wake() > now => self.ladder().destination(self.wake() - now),
+            None if self.record.is_suspect() => Destination::Suspects(self.queue.clone()),
+            None => Destination::Ready(self.queue.clone()),
         }
     }
 

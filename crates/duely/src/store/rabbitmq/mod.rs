@@ -1,10 +1,9 @@
 //! The RabbitMQ store. `docs/rabbitmq.md` has its layout, and what it cannot do.
 
 mod broker;
+mod consumer_task;
 mod consumers;
 mod dead;
-mod inlet;
-mod intake;
 mod ladder;
 mod layout;
 mod leases;
@@ -12,8 +11,9 @@ mod link;
 mod message;
 mod properties;
 mod publish;
+mod read_ahead;
+mod read_channel;
 mod session;
-mod supply;
 
 use super::{
     Accepted, Address, Broker, Catalog, Due, Exchange, Exchanged, Outgoing, Record, Signal,
@@ -26,7 +26,7 @@ use crate::{Error, ErrorKind, Finding, Outcome, Result};
 use async_trait::async_trait;
 use consumers::Consumers;
 use duely_syntax::parse_duration;
-use layout::Place;
+use layout::Destination;
 use link::{Link, ask};
 use message::Message;
 use parking_lot::Mutex;
@@ -43,7 +43,7 @@ pub(super) struct RabbitMq {
     consumer_timeout: Duration,
     signals: Arc<Signals>,
     /// A broker has nowhere to keep these.
-    documents: Mutex<HashMap<String, Document>>,
+    documents: Mutex<HashMap<String, LocalConfig>>,
     consumers: Consumers,
     listings: dead::Listings,
     /// Each send or publish takes a channel, of which a connection has about 2,000.
@@ -51,7 +51,7 @@ pub(super) struct RabbitMq {
 }
 
 #[derive(Clone, Default)]
-struct Document {
+struct LocalConfig {
     stored: Stored,
     delay: Millis,
 }
@@ -97,7 +97,7 @@ impl RabbitMq {
         })
     }
 
-    fn document(&self, queue: &str) -> Document {
+    fn document(&self, queue: &str) -> LocalConfig {
         self.documents.lock().get(queue).cloned().unwrap_or_default()
     }
 }
@@ -114,18 +114,18 @@ impl Store for RabbitMq {
             (self.document(queue).delay, Spelling::new(&self.link.namespace, queue));
         let queue = Arc::from(queue);
         // So that a job on the ladder has somewhere to go, and a mistake there is the sender's.
-        self.link.ensure(&Place::Ready(Arc::clone(&queue))).await?;
-        let _turn = self.publishes.acquire().await;
+        self.link.ensure(&Destination::Ready(Arc::clone(&queue))).await?;
+        let _permit = self.publishes.acquire().await;
         let now = system_micros();
         let pack = |job: Outgoing| {
             let is_usual = job.due == Due::Default;
             let mut message = Message::new(&queue, spelling, job, now, delay);
             let Record { due, serial, .. } = message.record;
-            let fixed =
-                Place::fixed_delay(&queue, delay).filter(|_| is_usual && message.wake() == due);
-            let place = fixed.unwrap_or_else(|| message.place(now / 1000));
+            let fixed = Destination::fixed_delay(&queue, delay)
+                .filter(|_| is_usual && message.wake() == due);
+            let destination = fixed.unwrap_or_else(|| message.destination(now / 1000));
             let accepted = Accepted::Stored { outcome: Outcome::Created, due, serial };
-            (message.parcel(place, true), accepted)
+            (message.parcel(destination, true), accepted)
         };
         let (parcels, mut accepted): (Vec<_>, Vec<_>) = jobs.into_iter().map(pack).unzip();
         let answers = self.link.publish(&parcels, Patience::Limited).await?;
@@ -148,7 +148,7 @@ impl Store for RabbitMq {
     }
 
     async fn exchange(&self, queue: &str, mut request: Exchange) -> Result<Exchanged> {
-        let Document { stored, delay } = self.document(queue);
+        let LocalConfig { stored, delay } = self.document(queue);
         let config = (stored.version != request.version).then_some(stored);
         if config.is_some() {
             request.claim.max = 0;
@@ -158,7 +158,7 @@ impl Store for RabbitMq {
     }
 
     async fn watch(&self, queue: &str) -> Result<Watch> {
-        self.link.ensure(&Place::Ready(queue.into())).await?;
+        self.link.ensure(&Destination::Ready(queue.into())).await?;
         Ok(self.signals.watch(queue))
     }
 
@@ -169,12 +169,14 @@ impl Store for RabbitMq {
     async fn swap_config(&self, queue: &str, swap: Swap) -> Result<bool> {
         // Declared now, for the clients that publish to it and are not Duely.
         let (name, delay) = (Arc::from(queue), swap.rules.delay);
-        self.link.ensure(&Place::fixed_delay(&name, delay).unwrap_or(Place::Ready(name))).await?;
+        self.link
+            .ensure(&Destination::fixed_delay(&name, delay).unwrap_or(Destination::Ready(name)))
+            .await?;
         let mut documents = self.documents.lock();
         let document = documents.entry(queue.into()).or_default();
         let expected = document.stored.version == swap.expected;
         if expected {
-            *document = Document { stored: swap.new, delay };
+            *document = LocalConfig { stored: swap.new, delay };
             self.signals.send(queue, Signal::ALL);
         }
         Ok(expected)
@@ -182,7 +184,8 @@ impl Store for RabbitMq {
 
     async fn tally(&self, queue: &str, horizons: usize) -> Result<Tally> {
         let [ready, suspects, dead] =
-            [Place::Ready, Place::Suspects, Place::Dead].map(|it| it(queue.into()));
+            [Destination::Ready, Destination::Suspects, Destination::Dead]
+                .map(|it| it(queue.into()));
         let waiting = self.link.count(&ready).await? + self.link.count(&suspects).await?;
         let dead = self.link.count(&dead).await?;
         Ok(Tally { now: now(), waiting, due_by: vec![waiting; horizons], dead, ..Tally::default() })
@@ -193,11 +196,11 @@ impl Store for RabbitMq {
     }
 
     async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool> {
-        let places = [Place::Ready(queue.into()), Place::Topic(topic.into())];
-        for place in &places {
-            self.link.declare(place).await?;
+        let destinations = [Destination::Ready(queue.into()), Destination::Topic(topic.into())];
+        for destination in &destinations {
+            self.link.declare(destination).await?;
         }
-        let [queue, topic] = places.map(|place| place.name(&self.link.namespace));
+        let [queue, topic] = destinations.map(|destination| destination.name(&self.link.namespace));
         let (channel, key, none) =
             (self.link.channel().await?, Default::default(), Default::default());
         match bound {

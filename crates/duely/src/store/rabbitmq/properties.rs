@@ -2,14 +2,14 @@
 //!
 //! Any client may have written what is read here, so every part is optional and may be of any type.
 
-use super::layout::Place;
+use super::layout::{Destination, LAYOUT};
 use super::message::Message;
 use super::publish::Parcel;
 use super::{now, serial};
 use crate::model::codec::{Headers, decode_headers, encode_headers};
 use crate::model::id::{self, Handle};
 use crate::model::time::{LATEST, Millis, from_millis, to_millis};
-use crate::store::{Due, FORMAT, NUMBER_LIMIT, Record, check_format};
+use crate::store::{Due, NUMBER_LIMIT, Record};
 use crate::{Failure, Priority};
 use lapin::BasicProperties;
 use lapin::message::Delivery;
@@ -22,14 +22,14 @@ const PERSISTENT: u8 = 2;
 
 /// What a message came with that a job has no field for. It is passed on unchanged.
 #[derive(Default)]
-pub(super) struct Origin {
+pub(super) struct Passthrough {
     properties: BasicProperties,
     format: u64,
 }
 
 impl Message {
     /// Headers are built anew each time: the broker would take its own `x-death` for a cycle.
-    pub(super) fn parcel(&self, place: Place, dated: bool) -> Parcel {
+    pub(super) fn parcel(&self, destination: Destination, dated: bool) -> Parcel {
         let (record, mut table) = (&self.record, FieldTable::default());
         let mut add = |name: &str, value| _ = table.insert(name.into(), value);
         let (plain, awkward): (Headers, Headers) = decode_headers(&record.headers)
@@ -41,7 +41,7 @@ impl Message {
         }
         let nonzero = |count: u32| (count > 0).then_some(count.into());
         for (name, value) in [
-            ("duely-format", Some(self.origin.format.max(FORMAT))),
+            ("duely-format", Some(self.passthrough.format.max(LAYOUT))),
             ("duely-serial", Some(record.serial)),
             ("duely-sent-at", Some(record.sent_at)),
             ("duely-due", dated.then_some(record.due)),
@@ -56,10 +56,10 @@ impl Message {
             let failures = Failure::decode(&record.errors).into_iter().map(write_failure);
             add("duely-errors", AMQPValue::FieldArray(failures.collect::<Vec<_>>().into()));
         }
-        if let Place::Rung(..) | Place::Foot(_) = place {
+        if let Destination::Rung(..) | Destination::Foot(_) = destination {
             add("duely-queue", text(&self.queue));
         }
-        let mut properties = self.origin.properties.clone();
+        let mut properties = self.passthrough.properties.clone();
         match self.id() {
             id if !is_short(id) => add("duely-id", text(id)),
             id if properties.correlation_id().is_some() => {
@@ -71,7 +71,7 @@ impl Message {
             .with_delivery_mode(PERSISTENT)
             .with_timestamp(record.sent_at / 1000)
             .with_headers(table);
-        Parcel { place, properties, payload: record.payload.clone() }
+        Parcel { destination, properties, payload: record.payload.clone() }
     }
 
     pub(super) fn id(&self) -> &str {
@@ -111,19 +111,25 @@ impl Message {
             headers: encode_headers(&read_headers(table)),
             payload: delivery.data.into(),
         };
-        let format = number(table, "duely-format").unwrap_or(FORMAT);
-        let origin = Origin { properties: worth_keeping(properties), format };
-        Self { queue, record, died: time("duely-died-at"), origin }
+        let format = number(table, "duely-format").unwrap_or(LAYOUT);
+        let passthrough = Passthrough { properties: worth_keeping(properties), format };
+        Self { queue, record, died: time("duely-died-at"), passthrough }
     }
 
     /// Refuses what a later release wrote.
-    pub(super) fn check_format(&self) -> crate::Result<()> {
-        check_format(self.origin.format)
+    pub(super) fn check_format(&self) -> Result<(), String> {
+        let found = self.passthrough.format;
+        if found <= LAYOUT {
+            return Ok(());
+        }
+        Err(format!(
+            "its data has format {found}, and this release of Duely reads up to {LAYOUT}; upgrade Duely"
+        ))
     }
 }
 
 /// The queue that a message on the ladder is bound for.
-pub(super) fn destination(delivery: &Delivery) -> Option<String> {
+pub(super) fn bound_for(delivery: &Delivery) -> Option<String> {
     let queue = string(delivery.properties.headers().as_ref()?, "duely-queue");
     queue.filter(|queue| duely_syntax::check_name("queue", queue).is_ok())
 }

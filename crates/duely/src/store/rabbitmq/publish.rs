@@ -1,7 +1,7 @@
 //! Publishing, always mandatory and confirmed.
 
-use super::layout::Place;
-use super::link::{Link, MOURNING, TIMEOUT, ask};
+use super::layout::Destination;
+use super::link::{Link, REDECLARE_PAUSE, TIMEOUT, ask};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 const ALARM: &str = "RabbitMQ has blocked publishers, as it is short of memory or disk";
 
 pub(super) struct Parcel {
-    pub place: Place,
+    pub destination: Destination,
     pub properties: BasicProperties,
     pub payload: Bytes,
 }
@@ -37,23 +37,24 @@ impl Link {
     ) -> Result<Vec<Result<()>>> {
         let mut answers = self.attempt(parcels.iter().collect(), patience).await?;
         for round in 0.. {
-            let may_pass = |error: &Error, place| match error.kind() {
+            let may_pass = |error: &Error, destination| match error.kind() {
                 ErrorKind::NotFound => round == 0,
-                kind => kind == ErrorKind::Full && self.may_be_starting(place),
+                kind => kind == ErrorKind::Full && self.may_be_starting(destination),
             };
             let (failed, again): (Vec<_>, Vec<_>) = (answers.iter_mut().zip(parcels))
                 .filter(|(answer, it)| {
-                    answer.as_ref().is_err_and(|error| may_pass(error, &it.place))
+                    answer.as_ref().is_err_and(|error| may_pass(error, &it.destination))
                 })
                 .unzip();
             if again.is_empty() {
                 break;
             }
             let is_gone = |it: &&Parcel| {
-                !matches!(it.place, Place::Topic(_)) && !self.may_be_starting(&it.place)
+                !matches!(it.destination, Destination::Topic(_))
+                    && !self.may_be_starting(&it.destination)
             };
             let pause = if again.iter().any(is_gone) {
-                MOURNING
+                REDECLARE_PAUSE
             } else {
                 Duration::from_millis(50) * round
             };
@@ -71,22 +72,24 @@ impl Link {
         if connection.status().blocked() {
             return Err(Error::new(ErrorKind::Full, ALARM));
         }
-        let places: HashSet<_> = parcels.iter().map(|parcel| &parcel.place).collect();
+        let destinations: HashSet<_> = parcels.iter().map(|parcel| &parcel.destination).collect();
         let mut refused = HashMap::new();
-        for &place in &places {
-            match self.ensure(place).await {
-                Err(error) if error.kind() == ErrorKind::Store => _ = refused.insert(place, error),
+        for &destination in &destinations {
+            match self.ensure(destination).await {
+                Err(error) if error.kind() == ErrorKind::Store => {
+                    _ = refused.insert(destination, error)
+                }
                 other => other?,
             }
         }
         let channel = self.confirming(&connection).await?;
-        let welcome = parcels.iter().copied().filter(|it| !refused.contains_key(&it.place));
+        let welcome = parcels.iter().copied().filter(|it| !refused.contains_key(&it.destination));
         let confirms = tokio::select! {
             confirms = self.write(&channel, welcome) => confirms.map_err(|error| error.to_string()),
             cause = give_up(&connection), if patience == Patience::Limited => Err(cause.into()),
         };
         let confirms = confirms.map_err(|cause| {
-            places.iter().for_each(|place| self.forget(place));
+            destinations.iter().for_each(|destination| self.forget(destination));
             let message =
                 format!("RabbitMQ did not confirm, and may or may not have acted: {cause}");
             Error::new(ErrorKind::Uncertain, message)
@@ -99,16 +102,18 @@ impl Link {
         let returns = confirms.into_iter().filter_map(Confirmation::take_message);
         let returned: Vec<_> = returns.map(|it| it.delivery.routing_key).collect();
         let mut acks = acks.into_iter();
-        let answer = |Parcel { place, .. }: &Parcel| {
-            refused.get(place).cloned().map_or(Ok(()), Err)?;
-            let name = || place.name(&self.namespace);
+        let answer = |Parcel { destination, .. }: &Parcel| {
+            refused.get(destination).cloned().map_or(Ok(()), Err)?;
+            let name = || destination.name(&self.namespace);
             if acks.next() != Some(true) {
                 // A topic's other queues have their copy, and sending again would double those.
-                let is_topic = matches!(place, Place::Topic(_));
+                let is_topic = matches!(destination, Destination::Topic(_));
                 let kind = if is_topic { ErrorKind::Uncertain } else { ErrorKind::Full };
                 Err(Error::new(kind, format!("RabbitMQ has no room in {}", name())))
-            } else if !returned.is_empty() && returned.contains(&place.route(&self.namespace).1) {
-                self.forget(place);
+            } else if !returned.is_empty()
+                && returned.contains(&destination.route(&self.namespace).1)
+            {
+                self.forget(destination);
                 Err(Error::new(ErrorKind::NotFound, format!("{} leads to no queue", name())))
             } else {
                 Ok(())
@@ -134,8 +139,8 @@ impl Link {
     ) -> lapin::Result<Vec<Confirmation>> {
         let mandatory = BasicPublishOptions { mandatory: true, immediate: false };
         let mut writes = Vec::new();
-        for Parcel { place, properties, payload } in parcels {
-            let (exchange, key) = place.route(&self.namespace);
+        for Parcel { destination, properties, payload } in parcels {
+            let (exchange, key) = destination.route(&self.namespace);
             writes.push(channel.basic_publish(
                 exchange,
                 key,

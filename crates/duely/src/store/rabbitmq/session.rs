@@ -3,14 +3,14 @@
 //! A job that is handed back is published again, not rejected: the broker's count of deliveries
 //! then counts only the consumers that vanished.
 
-use super::intake::{Delivered, Intake};
-use super::layout::Place;
+use super::layout::Destination;
 use super::leases::Leases;
 use super::link::{Link, unavailable};
 use super::message::Message;
 use super::now;
 use super::properties::returns;
-use super::supply::Supply;
+use super::read_ahead::ReadAhead;
+use super::read_channel::{Delivered, ReadChannel};
 use crate::Result;
 use crate::model::time::{Millis, millis};
 use crate::store::{Exchange, Exchanged, Lease, MAX_BYTES, POLL, Signal, Signals, Verdict};
@@ -26,8 +26,8 @@ const MAX_MOVES: usize = 100;
 pub(super) struct Session {
     queue: Arc<str>,
     signals: Arc<Signals>,
-    intake: Arc<Intake>,
-    pub supply: Supply,
+    channel: Arc<ReadChannel>,
+    pub read_ahead: ReadAhead,
     leases: Leases,
     /// Each says whether it moved a suspect.
     moves: JoinSet<bool>,
@@ -45,15 +45,16 @@ impl Session {
         signals: Arc<Signals>,
         apart: bool,
     ) -> Result<Self> {
-        let places = [Place::Ready(queue.clone()), Place::Suspects(queue.clone())];
-        let intake = Intake::open(link, &places, apart).await?;
+        let destinations =
+            [Destination::Ready(queue.clone()), Destination::Suspects(queue.clone())];
+        let channel = ReadChannel::open(link, &destinations, apart).await?;
         Ok(Self {
-            suspects: intake.count(&places[1]).await? > 0,
+            suspects: channel.count(&destinations[1]).await? > 0,
             looked_at: now(),
-            supply: Supply::new(intake.clone(), queue.clone()),
+            read_ahead: ReadAhead::new(channel.clone(), queue.clone()),
             queue,
             signals,
-            intake,
+            channel,
             leases: Leases::default(),
             moves: JoinSet::new(),
             by_hand: false,
@@ -69,26 +70,27 @@ impl Session {
                 stale.push(*token);
                 continue;
             };
-            refills |= self.supply.is_refilled_by(&job);
+            refills |= self.read_ahead.is_refilled_by(&job);
             if *verdict == Verdict::Done {
                 done.push(job);
             } else {
                 job.message.settle(verdict.clone());
-                self.supply.leaving.push(job);
+                self.read_ahead.leaving.push(job);
             }
         }
         let last_word = request.claim.max == 0;
-        if refills && self.supply.would_overfill(self.leases.jobs(), request.claim.max) {
-            self.supply.cancel().await?;
+        if refills && self.read_ahead.would_overfill(self.leases.jobs(), request.claim.max) {
+            self.read_ahead.cancel().await?;
         }
-        self.intake.ack(done.into_iter().map(|job| job.tag).collect()).await?;
+        self.channel.ack(done.into_iter().map(|job| job.tag).collect()).await?;
         let stuck = self.moves.len() > 1;
         if self.dispatch() && !stuck {
             tokio::time::timeout(SETTLE_WAIT, self.finish_moves()).await.ok();
         }
         // The answer also proves that the broker still has this channel.
         if last_word || !request.renew.is_empty() || self.looked_at + millis(POLL) / 2 <= now() {
-            self.suspects = self.intake.count(&Place::Suspects(self.queue.clone())).await? > 0;
+            self.suspects =
+                self.channel.count(&Destination::Suspects(self.queue.clone())).await? > 0;
             self.looked_at = now();
         }
         // Nothing can cancel a job here, so no renewal has cancelled slots.
@@ -105,20 +107,20 @@ impl Session {
             jobs.extend(self.take_suspect().await?);
         }
         while jobs.len() < claim.max && bytes < MAX_BYTES {
-            if let Some(job) = self.supply.take() {
+            if let Some(job) = self.read_ahead.take() {
                 bytes += job.message.record.payload.len();
                 jobs.push(job);
             } else if !(self.by_hand
-                && self.supply.first().is_none()
-                && self.supply.fetch().await?)
+                && self.read_ahead.first().is_none()
+                && self.read_ahead.fetch().await?)
             {
                 break;
-            } else if self.supply.leaving.len() >= claim.max {
+            } else if self.read_ahead.leaving.len() >= claim.max {
                 reply.next = Some(now());
                 break;
             }
         }
-        let (held, room) = if !self.by_hand {
+        let (leased, room) = if !self.by_hand {
             (self.leases.jobs() + jobs.len(), claim.max - jobs.len())
         } else if jobs.is_empty() {
             // A window of one, to hear of the next job.
@@ -128,11 +130,11 @@ impl Session {
             (0, 0)
         };
         let again = match self.moves.len() < MAX_MOVES {
-            true => self.supply.fit(held, room).await?,
+            true => self.read_ahead.fit(leased, room).await?,
             false => None,
         };
         self.dispatch();
-        reply.next = [reply.next, again, self.supply.first()].into_iter().flatten().min();
+        reply.next = [reply.next, again, self.read_ahead.first()].into_iter().flatten().min();
         reply.suspects = self.suspects;
         let mut jobs = jobs.into_iter().peekable();
         while jobs.peek().is_some() {
@@ -145,7 +147,8 @@ impl Session {
 
     async fn take_suspect(&mut self) -> Result<Option<Delivered>> {
         while self.suspects {
-            let Some(delivery) = self.intake.get(&Place::Suspects(self.queue.clone())).await?
+            let Some(delivery) =
+                self.channel.get(&Destination::Suspects(self.queue.clone())).await?
             else {
                 self.suspects = false;
                 break;
@@ -158,7 +161,7 @@ impl Session {
                 return Ok(Some(job));
             }
             // Before the next suspect can crash this process.
-            let moving = self.intake.clone().forward(vec![job]);
+            let moving = self.channel.clone().forward(vec![job]);
             tokio::time::timeout(SETTLE_WAIT, tokio::spawn(moving)).await.ok();
         }
         Ok(None)
@@ -167,7 +170,7 @@ impl Session {
     /// Hands back leases that nobody was there to receive.
     pub(super) fn withdraw(&mut self, leases: Vec<Lease>) {
         for lease in leases {
-            self.supply.leaving.extend(self.leases.revoke(lease.serial));
+            self.read_ahead.leaving.extend(self.leases.revoke(lease.serial));
         }
         self.dispatch();
     }
@@ -175,7 +178,7 @@ impl Session {
     /// Waits for the broker to send or confirm something, and tells the consumer. Safe to drop.
     pub(super) async fn listen(&mut self) -> Result<()> {
         tokio::select! {
-            received = self.supply.receive() => received?,
+            received = self.read_ahead.receive() => received?,
             Some(Ok(suspects)) = self.moves.join_next() => self.suspects |= suspects,
         }
         self.dispatch();
@@ -190,24 +193,24 @@ impl Session {
 
     /// Whether [`tidy`](Self::tidy) may find anything to do.
     pub(super) fn is_busy(&self) -> bool {
-        let listening = self.by_hand && self.supply.subscriptions() > 0;
+        let listening = self.by_hand && self.read_ahead.subscriptions() > 0;
         listening
             || !self.leases.is_empty()
             || !self.moves.is_empty()
-            || self.supply.first().is_some()
+            || self.read_ahead.first().is_some()
     }
 
     /// Takes back the leases that have lapsed, and lets go of jobs that nobody claims.
     pub(super) async fn tidy(&mut self) -> Result<()> {
-        if !self.intake.is_open() {
+        if !self.channel.is_open() {
             return Err(unavailable("the channel has closed"));
         }
         for mut job in self.leases.lapsed() {
             job.message.lapse(1);
-            self.supply.leaving.push(job);
+            self.read_ahead.leaving.push(job);
         }
-        if self.supply.is_stale() {
-            self.supply.give_up().await?;
+        if self.read_ahead.is_stale() {
+            self.read_ahead.give_up().await?;
             self.announce();
         } else if self.by_hand && !self.is_awaited() {
             self.stop_listening().await?;
@@ -221,8 +224,8 @@ impl Session {
 
     /// Any other caller that is waiting wakes, and subscribes again.
     async fn stop_listening(&mut self) -> Result<()> {
-        if self.supply.subscriptions() > 0 {
-            self.supply.cancel().await?;
+        if self.read_ahead.subscriptions() > 0 {
+            self.read_ahead.cancel().await?;
             self.announce();
         }
         Ok(())
@@ -230,11 +233,11 @@ impl Session {
 
     /// Starts moving the jobs that are leaving, and returns whether there were any.
     pub(super) fn dispatch(&mut self) -> bool {
-        let jobs = std::mem::take(&mut self.supply.leaving);
+        let jobs = std::mem::take(&mut self.read_ahead.leaving);
         let (any, suspects) =
             (!jobs.is_empty(), jobs.iter().any(|job| job.message.record.is_suspect()));
         if any {
-            let moving = self.intake.clone().forward(jobs);
+            let moving = self.channel.clone().forward(jobs);
             self.moves.spawn(async move {
                 moving.await;
                 suspects
@@ -250,10 +253,10 @@ impl Session {
     }
 
     pub(super) async fn close(mut self) {
-        if self.supply.give_up().await.is_ok() {
+        if self.read_ahead.give_up().await.is_ok() {
             self.dispatch();
             tokio::time::timeout(SETTLE_WAIT, self.finish_moves()).await.ok();
         }
-        self.intake.close().await;
+        self.channel.close().await;
     }
 }

@@ -1,7 +1,7 @@
 //! A channel that messages arrive on. Each stays the broker's until it is acknowledged here, which
 //! happens only once it is done or its copy in another place is confirmed.
 
-use super::layout::Place;
+use super::layout::Destination;
 use super::link::{Link, SUCCESS, ask};
 use super::message::Message;
 use super::now;
@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 /// How long a message that its queue refused waits on the ladder before another try.
 const DETOUR: Millis = 5000;
 
-pub(super) struct Intake {
+pub(super) struct ReadChannel {
     pub link: Arc<Link>,
     pub channel: Channel,
     acked: Mutex<Acked>,
@@ -42,10 +42,14 @@ struct Acked {
     beyond: BTreeSet<u64>,
 }
 
-impl Intake {
+impl ReadChannel {
     /// Declares what it will read, and opens a channel: if `apart`, on a connection of its own.
-    pub(super) async fn open(link: &Arc<Link>, places: &[Place], apart: bool) -> Result<Arc<Self>> {
-        try_join_all(places.iter().map(|place| link.declare(place))).await?;
+    pub(super) async fn open(
+        link: &Arc<Link>,
+        destinations: &[Destination],
+        apart: bool,
+    ) -> Result<Arc<Self>> {
+        try_join_all(destinations.iter().map(|destination| link.declare(destination))).await?;
         let channel = match apart {
             true => ask(async { link.connect().await?.create_channel().await }).await?,
             false => link.channel().await?,
@@ -62,9 +66,13 @@ impl Intake {
     }
 
     /// Lets the broker send messages for as long as fewer than `window` are unacknowledged.
-    pub(super) async fn subscribe(&self, place: &Place, window: u16) -> Result<Consumer> {
+    pub(super) async fn subscribe(
+        &self,
+        destination: &Destination,
+        window: u16,
+    ) -> Result<Consumer> {
         ask(self.channel.basic_qos(window, BasicQosOptions::default())).await?;
-        let (name, tag) = (place.name(&self.link.namespace), ShortString::default());
+        let (name, tag) = (destination.name(&self.link.namespace), ShortString::default());
         ask(self.channel.basic_consume(name, tag, Default::default(), Default::default())).await
     }
 
@@ -72,14 +80,15 @@ impl Intake {
         ask(self.channel.basic_cancel(tag, BasicCancelOptions::default())).await
     }
 
-    pub(super) async fn get(&self, place: &Place) -> Result<Option<Delivery>> {
-        let getting = self.channel.basic_get(place.name(&self.link.namespace), Default::default());
+    pub(super) async fn get(&self, destination: &Destination) -> Result<Option<Delivery>> {
+        let getting =
+            self.channel.basic_get(destination.name(&self.link.namespace), Default::default());
         Ok(ask(getting).await?.map(|message| message.delivery))
     }
 
     /// Once this returns, the broker has seen every earlier acknowledgement.
-    pub(super) async fn count(&self, place: &Place) -> Result<u64> {
-        ask(place.count(&self.channel, &self.link.namespace)).await
+    pub(super) async fn count(&self, destination: &Destination) -> Result<u64> {
+        ask(destination.count(&self.channel, &self.link.namespace)).await
     }
 
     pub(super) async fn ack(&self, mut tags: Vec<u64>) -> Result<()> {
@@ -107,9 +116,12 @@ impl Intake {
             let now = now();
             let pack = |(Delivered { message, .. }, refused): &mut (Delivered, bool)| {
                 // Held here, messages for one full queue would soon be all that this channel has.
-                let place =
-                    if *refused { message.ladder().place(DETOUR) } else { message.place(now) };
-                message.parcel(place, true)
+                let destination = if *refused {
+                    message.ladder().destination(DETOUR)
+                } else {
+                    message.destination(now)
+                };
+                message.parcel(destination, true)
             };
             let parcels: Vec<_> = jobs.iter_mut().map(pack).collect();
             let (mut stored, mut cause) = (Vec::new(), None);

@@ -1,15 +1,15 @@
 //! The jobs that the broker has sent ahead for one consumer.
 //!
 //! A subscription's window is fixed, and cancelling one that is busy makes the broker count its
-//! messages in transit as lost. So the supply grows by adding subscriptions, and they are
+//! messages in transit as lost. So the window grows by adding subscriptions, and they are
 //! cancelled only when there are plainly too many.
 
-use super::intake::{Delivered, Intake};
-use super::layout::{LAST_WAIT, Place};
+use super::layout::{Destination, LAST_WAIT};
 use super::link::{failure, unavailable};
 use super::message::Message;
 use super::now;
 use super::properties::returns;
+use super::read_channel::{Delivered, ReadChannel};
 use crate::Result;
 use crate::model::time::Millis;
 use crate::store::MAX_JOBS;
@@ -22,14 +22,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// How long a job may lie here unclaimed, or half of the window unused.
-const PATIENCE: Millis = 1000;
+const MAX_UNUSED: Millis = 1000;
 /// How long it may bring nothing before it is doubted.
 const QUIET: Millis = 60_000;
 /// The least time between two small additions to the window.
 const GROWTH_PAUSE: Millis = 50;
 
-pub(super) struct Supply {
-    intake: Arc<Intake>,
+pub(super) struct ReadAhead {
+    channel: Arc<ReadChannel>,
     queue: Arc<str>,
     /// The queue's `delay`.
     pub delay: Millis,
@@ -48,10 +48,10 @@ pub(super) struct Supply {
     pub leaving: Vec<Delivered>,
 }
 
-impl Supply {
-    pub(super) fn new(intake: Arc<Intake>, queue: Arc<str>) -> Self {
+impl ReadAhead {
+    pub(super) fn new(channel: Arc<ReadChannel>, queue: Arc<str>) -> Self {
         Self {
-            intake,
+            channel,
             queue,
             delay: 0,
             tags: Vec::new(),
@@ -80,7 +80,7 @@ impl Supply {
 
     /// Asks for one message, and returns whether there was one.
     pub(super) async fn fetch(&mut self) -> Result<bool> {
-        let delivery = self.intake.get(&Place::Ready(self.queue.clone())).await?;
+        let delivery = self.channel.get(&Destination::Ready(self.queue.clone())).await?;
         Ok(delivery.map(|delivery| self.admit(delivery, None)).is_some())
     }
 
@@ -91,7 +91,7 @@ impl Supply {
             // Somebody moved it here from the dead with the broker's own tools.
             message.revive();
         }
-        // It may only have lain in a supply that was lost, so this can make it no more than a suspect.
+        // It may only have been read ahead by a process that died, so this can make it no more than a suspect.
         message.lapse(returns.min(SUSPECT_LAPSES.saturating_sub(message.record.lapses)));
         if let Err(newer) = message.check_format() {
             message.bury(newer);
@@ -117,7 +117,7 @@ impl Supply {
     }
 
     pub(super) fn is_stale(&self) -> bool {
-        self.first().is_some_and(|first| first + PATIENCE <= now())
+        self.first().is_some_and(|first| first + MAX_UNUSED <= now())
     }
 
     pub(super) fn is_quiet(&self) -> bool {
@@ -134,8 +134,8 @@ impl Supply {
     }
 
     /// Whether the consumer wants fewer jobs than its first window, as one does before it stops.
-    pub(super) fn would_overfill(&self, held: usize, room: usize) -> bool {
-        self.tags.len() == 1 && (room == 0 || (held + room < self.window && self.open() == 0))
+    pub(super) fn would_overfill(&self, leased: usize, room: usize) -> bool {
+        self.tags.len() == 1 && (room == 0 || (leased + room < self.window && self.open() == 0))
     }
 
     /// How many more jobs the broker may send.
@@ -143,13 +143,13 @@ impl Supply {
         self.window.saturating_sub(Arc::strong_count(&self.credit) - 1)
     }
 
-    /// Fits the window to a consumer that holds `held` jobs and has `room` for more. Returns when
+    /// Fits the window to a consumer that holds `leased` jobs and has `room` for more. Returns when
     /// to call again, if it is still too narrow.
-    pub(super) async fn fit(&mut self, held: usize, room: usize) -> Result<Option<Millis>> {
+    pub(super) async fn fit(&mut self, leased: usize, room: usize) -> Result<Option<Millis>> {
         let now = now();
-        if 2 * (held + room) >= self.window {
+        if 2 * (leased + room) >= self.window {
             self.needed_at = now;
-        } else if self.needed_at + PATIENCE <= now {
+        } else if self.needed_at + MAX_UNUSED <= now {
             self.cancel().await?;
         }
         let lacking = room.saturating_sub(self.open() + self.jobs.len()).min(MAX_JOBS);
@@ -159,8 +159,8 @@ impl Supply {
         if 4 * lacking < self.window && now < self.grown_at + GROWTH_PAUSE {
             return Ok(Some(self.grown_at + GROWTH_PAUSE));
         }
-        let ready = Place::Ready(self.queue.clone());
-        let consumer = self.intake.subscribe(&ready, lacking as u16).await?;
+        let ready = Destination::Ready(self.queue.clone());
+        let consumer = self.channel.subscribe(&ready, lacking as u16).await?;
         self.tags.push(consumer.tag());
         self.arrivals.push(consumer.map(Some).chain(stream::iter([None])).boxed());
         (self.window, self.grown_at) = (self.window + lacking, now);
@@ -170,7 +170,7 @@ impl Supply {
     /// Ends every subscription. What they brought stays.
     pub(super) async fn cancel(&mut self) -> Result<()> {
         for tag in std::mem::take(&mut self.tags) {
-            self.intake.cancel(tag).await?;
+            self.channel.cancel(tag).await?;
         }
         while let Some(arrival) = self.arrivals.next().await {
             arrival.into_iter().flatten().for_each(|delivery| self.admit(delivery, None));

@@ -1,7 +1,7 @@
 //! A task for each consumer of a queue. It owns the consumer's session, makes a new one when the
 //! channel is lost, and finishes an exchange even if its caller is dropped.
 
-use super::link::{Link, MOURNING};
+use super::link::{Link, REDECLARE_PAUSE};
 use super::session::Session;
 use crate::model::time::Millis;
 use crate::store::{Exchange, Exchanged, Signal, Signals};
@@ -15,7 +15,7 @@ const TIDY_EVERY: Duration = Duration::from_millis(100);
 /// The task ends when it holds nothing and has had no request for this long.
 const IDLE: Duration = Duration::from_secs(60);
 
-pub(super) enum Request {
+pub(super) enum Command {
     Exchange {
         request: Exchange,
         /// The queue's `delay`.
@@ -26,7 +26,7 @@ pub(super) enum Request {
     Leave(oneshot::Sender<()>),
 }
 
-pub(super) struct Inlet {
+pub(super) struct ConsumerTask {
     link: Arc<Link>,
     queue: Arc<str>,
     signals: Arc<Signals>,
@@ -38,20 +38,20 @@ pub(super) struct Inlet {
     apart: bool,
 }
 
-impl Inlet {
+impl ConsumerTask {
     pub(super) fn spawn(
         link: Arc<Link>,
         queue: Arc<str>,
         signals: Arc<Signals>,
-    ) -> mpsc::UnboundedSender<Request> {
+    ) -> mpsc::UnboundedSender<Command> {
         let (sender, requests) = mpsc::unbounded_channel();
-        let inlet =
+        let task =
             Self { link, queue, signals, session: None, reopen_at: Instant::now(), apart: false };
-        tokio::spawn(inlet.run(requests));
+        tokio::spawn(task.run(requests));
         sender
     }
 
-    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
+    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Command>) {
         let (mut asked_at, mut tidied_at) = (Instant::now(), Instant::now());
         let _leaving = loop {
             let busy = self.session.as_ref().is_some_and(Session::is_busy);
@@ -61,14 +61,14 @@ impl Inlet {
                     self.check(result).ok();
                 }
                 request = requests.recv() => match request {
-                    Some(Request::Exchange { request, delay, caller }) => {
+                    Some(Command::Exchange { request, delay, caller }) => {
                         let reply = self.exchange(&request, delay).await;
                         if let (Err(Ok(reply)), Some(session)) = (caller.send(reply), &mut self.session) {
                             session.withdraw(reply.leases);
                         }
                         asked_at = Instant::now();
                     }
-                    Some(Request::Leave(caller)) => break Some(caller),
+                    Some(Command::Leave(caller)) => break Some(caller),
                     None => break None,
                 },
                 () = sleep_until(if busy { tidied_at + TIDY_EVERY } else { asked_at + IDLE }) => {
@@ -117,7 +117,7 @@ impl Inlet {
         delay: Millis,
         reply: &mut Exchanged,
     ) -> Result<()> {
-        if let Some(quiet) = self.session.take_if(|it| !it.is_busy() && it.supply.is_quiet()) {
+        if let Some(quiet) = self.session.take_if(|it| !it.is_busy() && it.read_ahead.is_quiet()) {
             // A subscription that the broker has forgotten looks like an empty queue.
             quiet.close().await;
         }
@@ -129,7 +129,7 @@ impl Inlet {
                 none.insert(Session::open(&self.link, queue, signals, self.apart).await?)
             }
         };
-        session.supply.delay = delay;
+        session.read_ahead.delay = delay;
         session.claim(request, reply).await
     }
 
@@ -138,9 +138,9 @@ impl Inlet {
         if let Err(error) = &result
             && self.session.take().is_some()
         {
-            self.reopen_at = Instant::now() + MOURNING;
+            self.reopen_at = Instant::now() + REDECLARE_PAUSE;
             self.apart |= error.kind() == ErrorKind::Store;
-            tracing::warn!(queue = &*self.queue, %error, "lost the channel, and the jobs held on it");
+            tracing::warn!(queue = &*self.queue, %error, "lost the channel, and the jobs leased on it");
             self.signals.send(&self.queue, Signal::ALL);
         }
         result
