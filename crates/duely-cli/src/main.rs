@@ -9,7 +9,6 @@ mod exit;
 mod header;
 mod import;
 mod inspect;
-mod local_zone;
 mod options;
 mod output;
 mod queue;

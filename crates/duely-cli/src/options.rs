@@ -1,12 +1,11 @@
 //! Arguments that several commands share.
 
 use crate::config_file::File;
-use crate::local_zone;
 use crate::usage::usage;
 use anyhow::{Result, bail};
 use clap::Args;
 use duely::{Bytes, Duely, Filter, JobState, Queue, When};
-use duely_syntax::{check_name, parse_duration, parse_time, parse_zone};
+use duely_syntax::{check_name, local_zone, parse_duration, parse_time, parse_zone};
 use jiff::tz::TimeZone;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -2,10 +2,10 @@
 
 use crate::options::{Global, name, queues};
 use crate::usage::usage;
-use crate::{local_zone, output, table, text};
+use crate::{output, table, text};
 use anyhow::{Result, ensure};
 use duely::{Bytes, Schedule, ScheduleInfo};
-use duely_syntax::{Cron, format_time, parse_zone};
+use duely_syntax::{Cron, format_time, local_zone, parse_zone};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;

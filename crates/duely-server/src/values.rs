@@ -2,6 +2,7 @@
 
 use crate::problem::Problem;
 use duely::When;
+use duely_syntax::{local_zone, parse_time};
 use jiff::tz::TimeZone;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -57,20 +58,32 @@ pub(crate) fn when(
         (Some(_), Some(_)) => Err(Problem::invalid("give `in` or `at`, not both")),
         (after, None) => Ok(after.map(|after| after.0.into())),
         (None, Some(at)) => {
-            // In a query the `+` of an offset arrives as a space, unless it was encoded.
-            let at = match at.trim().rsplit_once(' ') {
-                Some((time, offset)) if time.contains(':') => &format!("{time}+{offset}"),
-                _ => at,
-            };
-            Ok(Some(duely_syntax::parse_time(at, &zone(tz)?)?.into()))
+            let zone = zone(tz)?;
+            let time = parse_time(at, &zone)
+                .or_else(|error| parse_time(&with_plus_signs(at), &zone).map_err(|_| error))?;
+            Ok(Some(time.into()))
         }
     }
+}
+
+/// In a query the `+` of an offset arrives as a space, unless it was encoded. This puts a `+` back
+/// before each number that follows the time of day.
+fn with_plus_signs(time: &str) -> String {
+    let Some((start, rest)) = time.split_once(':') else { return time.into() };
+    let mut words = rest.split(' ');
+    let mut restored = format!("{start}:{}", words.next().unwrap_or_default());
+    for word in words {
+        let is_number = word.starts_with(|c: char| c.is_ascii_digit());
+        restored.push(if is_number { '+' } else { ' ' });
+        restored.push_str(word);
+    }
+    restored
 }
 
 pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone, Problem> {
     // As in a time, a space was a `+`.
     let named = name.map(|name| duely_syntax::parse_zone(&name.trim_end().replace(' ', "+")));
-    Ok(named.transpose()?.unwrap_or_else(TimeZone::system))
+    Ok(named.transpose()?.unwrap_or_else(local_zone::rules))
 }
 
 /// Reads a string, or any other JSON value as its exact text.

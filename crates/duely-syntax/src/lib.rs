@@ -8,6 +8,7 @@ mod cron;
 mod duration;
 mod error;
 pub mod limits;
+pub mod local_zone;
 mod name;
 mod rate;
 mod spelling;

@@ -33,6 +33,26 @@ async fn a_job_keeps_its_options_and_its_bytes(api: Api) {
     assert_eq!(local.is(201)["due"], sent["due"]);
 }
 
+#[tokio::test]
+async fn a_time_from_another_program_is_read_whether_or_not_its_plus_is_encoded() {
+    let api = Api::open("memory://").await;
+    for time in [
+        "2099-06-01 09:00:00 +0800",
+        "2099-06-01 09:00:00.000 +0800 CST m=+0.001",
+        "2099-06-01 05:00:00 +0400 +04",
+        "2099-05-31 20:00:00 -0500",
+        "2099-06-01T09:00+08:00[Asia/Shanghai]",
+        "Mon Jun 01 01:00:00 UTC 2099",
+        "Mon Jun 01 2099 09:00:00 GMT+0800 (China Standard Time)",
+        "Mon, 01 Jun 2099 01:00:00 GMT",
+    ] {
+        for time in [time, &time.replace('+', "%2B")] {
+            let sent = api.post(&format!("/v1/queues/q/jobs?at={time}"), "").await.is(201);
+            assert_eq!(sent["due"], "2099-06-01T01:00:00.000Z", "{time}");
+        }
+    }
+}
+
 async fn a_taken_id_is_kept_or_replaced(api: Api) {
     api.post("/v1/queues/q/jobs?id=a&in=1h", "one").await.is(201);
     assert_eq!(api.post("/v1/queues/q/jobs?id=a", "two").await.is(200)["outcome"], "kept");

@@ -3,17 +3,20 @@
 //! Its name comes from where `/etc/localtime` links to. In a container another zone's file is often
 //! mounted there, and the name is then wrong.
 
+use std::sync::LazyLock;
+
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, ToSpan};
 
 /// The offsets that the local clock follows.
-pub(crate) fn rules() -> TimeZone {
-    let system = TimeZone::system();
-    from_file().filter(|file| !agree(file, &system)).unwrap_or(system)
+pub fn rules() -> TimeZone {
+    static MOUNTED: LazyLock<Option<TimeZone>> =
+        LazyLock::new(|| from_file().filter(|file| !agree(file, &TimeZone::system())));
+    MOUNTED.clone().unwrap_or_else(TimeZone::system)
 }
 
 /// The name by which another machine would find the same rules, if there is one.
-pub(crate) fn name() -> Option<String> {
+pub fn name() -> Option<String> {
     let system = TimeZone::system();
     let name = system.iana_name()?;
     // The machine's own file of that name may be the one that is hidden.
