@@ -44,6 +44,15 @@ impl Shell {
         Ok(sent)
     }
 
+    /// Drains the queue into a file, and returns its text. A pipe would take one job at a time.
+    fn receive(&self) -> Result<String> {
+        let mut recv = duely(self.0)?;
+        recv.args(["recv", QUEUE, "--count", &self.0.plan.jobs.to_string()]);
+        let output = recv.stdout(File::create("received")?).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(fs::read_to_string("received")?)
+    }
+
     /// Runs `cat` for each job until none is left.
     async fn work<T: Body>(&self, library: &mut Library<T>) -> Result<()> {
         let command = match self.0.plan.feature {
@@ -71,19 +80,21 @@ pub async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
 
     let start = Instant::now();
     let mut printed = String::new();
-    let mut print = |arguments: &[&str]| {
-        printed = shell.run(arguments)?;
-        anyhow::Ok(plan.jobs)
-    };
     let (count, stay) = match plan.task {
         Task::Send if plan.per_call == 1 => (shell.send()?, true),
         Task::Send => shell.run(&["import", QUEUE, "jobs"]).map(|_| (plan.jobs, true))?,
-        Task::Export => (print(&["export", QUEUE])?, true),
+        Task::Export => {
+            printed = shell.run(&["export", QUEUE])?;
+            (plan.jobs, true)
+        }
         Task::Command => {
             shell.work(&mut library).await?;
             (fs::metadata("ran")?.len() / plan.payload as u64, false)
         }
-        _ => (print(&["recv", QUEUE, "--count", &plan.jobs.to_string()])?, false),
+        _ => {
+            printed = shell.receive()?;
+            (plan.jobs, false)
+        }
     };
     let rate = count as f64 / start.elapsed().as_secs_f64();
 
