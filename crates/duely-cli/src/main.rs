@@ -17,6 +17,7 @@ mod schedule;
 mod secrets;
 mod send;
 mod serve;
+mod setting_flags;
 mod stats;
 mod stop;
 mod table;

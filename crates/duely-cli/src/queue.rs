@@ -1,6 +1,7 @@
 //! `duely queue`.
 
 use crate::options::{Global, Matching, name};
+use crate::setting_flags::SettingFlags;
 use crate::usage::usage;
 use crate::{output, table, text};
 use anyhow::{Result, ensure};
@@ -21,7 +22,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         of: Named,
         #[command(flatten)]
-        values: Box<Values>,
+        values: Box<SettingFlags>,
     },
     /// Show each setting, and who chose it
     Show(Named),
@@ -46,50 +47,6 @@ pub(crate) struct Named {
     /// The queue
     #[arg(value_parser = name("queue"))]
     queue: String,
-}
-
-macro_rules! values {
-    ($($(#[$doc:meta])* $name:ident: $form:literal,)+) => {
-        #[derive(clap::Args)]
-        pub(crate) struct Values {
-            $($(#[$doc])* #[arg(long, value_name = $form)] $name: Option<String>,)+
-        }
-
-        impl Values {
-            fn settings(self) -> Settings {
-                let given = [$((stringify!($name), self.$name)),+].into_iter();
-                let given = given.filter_map(|(name, value)| Some((name, value?)));
-                given.fold(Settings::new(), |all, (name, value)| all.setting(name, value))
-            }
-        }
-    };
-}
-
-values! {
-    /// The delay of a send that names no time
-    delay: "DURATION",
-    /// How often a job is tried before it is dead
-    attempts: "N",
-    /// The waits between attempts: a list such as 15s,1m,10m, or a doubling range such as 1s..1h
-    backoff: "WAITS",
-    /// How long one attempt may take
-    timeout: "DURATION",
-    /// How long a job stays with a worker that has gone silent
-    lease: "DURATION",
-    /// The most starts in any window, across all workers: 20/1m or 100/1m,5/1s
-    rate: "RATE",
-    /// The most unfinished jobs that the queue holds
-    capacity: "N",
-    /// The most attempts for one key in any window
-    key_rate: "RATE",
-    /// The least time from the end of one attempt to the start of that key's next
-    key_gap: "DURATION",
-    /// The most unfinished jobs that one key holds
-    key_capacity: "N",
-    /// How long finished jobs can still be looked up
-    keep_done: "DURATION",
-    /// How long a chosen id stays taken after its job is done
-    dedupe_for: "DURATION",
 }
 
 #[derive(clap::Args)]

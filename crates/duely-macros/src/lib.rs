@@ -11,6 +11,18 @@ use syn::{ItemFn, parse_macro_input};
 use crate::handler::Handler;
 use crate::options::Options;
 
+macro_rules! markdown_table {
+    ($($name:ident: $type:ty {
+        meaning: $meaning:literal, default: $default:literal, example: $example:literal,
+        $($other_columns:tt)+
+    })+) => {
+        concat!(
+            " | Setting | Example | Default | Meaning |\n |---|---|---|---|\n",
+            $(" | `", stringify!($name), "` | `", $example, "` | `", $default, "` | ", $meaning, " |\n",)+
+        )
+    };
+}
+
 /// Makes a function the listener of a queue.
 ///
 /// The function takes a `Job<T>`, or a `Vec<Job<T>>` with `batch`, and any number of `State<S>`,
@@ -35,26 +47,14 @@ use crate::options::Options;
 /// | `concurrency = 16` | How many calls run at once in one worker. |
 /// | `batch = 100` | The most jobs in one call, up to 1000. |
 /// | `by_key` | With `batch`: the jobs of one call share a key. |
-/// | `cron = "30 9 * * MON-FRI"` | Makes a job at each tick. Five fields, or six with seconds first. |
+/// | `cron = "30 9 * * MON-FRI"` | Makes a job at each tick. Five fields, six with seconds first, or seven with a year. |
 /// | `tz = "Asia/Shanghai"` | The time zone of `cron`; UTC by default. |
 /// | `every = "5m"` | Makes a job at a fixed period. |
 ///
-/// The rest are settings of the queue. They live in the store, so every process obeys them.
+/// The rest are settings of the queue. They live in the store, so every process obeys them. A count
+/// is a number, as in `attempts = 5`, and any other value is a string, as in `delay = "5s"`.
 ///
-/// | Option | Meaning |
-/// |---|---|
-/// | `delay = "5s"` | The delay of a send that names no time. |
-/// | `attempts = 10` | How often a job is tried before it is dead. |
-/// | `backoff = "1s..1h"` | Waits between attempts: doubling, or a list such as `"15s,15s,30s"`. |
-/// | `timeout = "15m"` | How long one attempt may run. |
-/// | `lease = "30s"` | How long a job stays with a worker that has gone silent; at least 100ms. |
-/// | `rate = "20/1m"` | The most starts in any window; `"100/1m,5/1s"` for several. |
-/// | `capacity = 1000` | How many jobs the queue holds before a send finds it full. |
-/// | `key_rate = "20/1m"` | As `rate`, for each key. |
-/// | `key_gap = "500ms"` | The pause between two jobs of one key. |
-/// | `key_capacity = 50` | As `capacity`, for each key. |
-/// | `keep_done = "1d"` | How long finished jobs can be looked up. |
-/// | `dedupe_for = "1h"` | How long an id stays taken after its job is done. |
+#[doc = duely_syntax::with_setting_rows!(markdown_table)]
 #[proc_macro_attribute]
 pub fn listener(options: TokenStream, function: TokenStream) -> TokenStream {
     let function = parse_macro_input!(function as ItemFn);

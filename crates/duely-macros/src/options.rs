@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use duely_syntax::limits::{MAX_BATCH, MAX_KEY_RATE, MIN_LEASE, MIN_TIMEOUT};
-use duely_syntax::{Backoff, Cron, Rate, check_name, format_duration, parse_duration, parse_zone};
+use duely_syntax::limits::MAX_BATCH;
+use duely_syntax::settings::{Kind, OPTIONS, Refusal};
+use duely_syntax::{Cron, check_name, parse_zone};
 use proc_macro2::Span;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
@@ -14,43 +15,30 @@ use crate::handler::Handler;
 #[derive(Clone, Copy)]
 enum Form {
     Flag,
-    /// A number from 1 to this.
-    Count(u32),
     Name,
-    /// A duration of at least this.
-    Duration(Duration),
-    /// A rate that allows at most this many in a window.
-    Rate(u32),
-    Backoff,
     Cron,
     Zone,
+    /// A value such as a setting takes.
+    Value(Kind),
 }
 
-const OF_THE_LISTENER: &[(&str, Form)] = &[
+/// The options that are not settings of the queue.
+const OF_THE_LISTENER: [(&str, Form); 8] = [
     ("queue", Form::Name),
     ("topic", Form::Name),
-    ("concurrency", Form::Count(u32::MAX)),
-    ("batch", Form::Count(MAX_BATCH)),
+    ("concurrency", Form::Value(Kind::Count { most: u32::MAX })),
+    ("batch", Form::Value(Kind::Count { most: MAX_BATCH })),
     ("by_key", Form::Flag),
     ("cron", Form::Cron),
     ("tz", Form::Zone),
-    ("every", Form::Duration(Duration::from_millis(1))),
+    ("every", Form::Value(Kind::Duration { least: Duration::from_millis(1) })),
 ];
 
-const OF_THE_QUEUE: &[(&str, Form)] = &[
-    ("delay", Form::Duration(Duration::ZERO)),
-    ("attempts", Form::Count(u32::MAX)),
-    ("backoff", Form::Backoff),
-    ("timeout", Form::Duration(MIN_TIMEOUT)),
-    ("lease", Form::Duration(MIN_LEASE)),
-    ("rate", Form::Rate(u32::MAX)),
-    ("capacity", Form::Count(u32::MAX)),
-    ("key_rate", Form::Rate(MAX_KEY_RATE)),
-    ("key_gap", Form::Duration(Duration::ZERO)),
-    ("key_capacity", Form::Count(u32::MAX)),
-    ("keep_done", Form::Duration(Duration::ZERO)),
-    ("dedupe_for", Form::Duration(Duration::ZERO)),
-];
+/// The name and form of every option.
+fn known() -> impl Iterator<Item = (&'static str, Form)> {
+    let of_the_queue = OPTIONS.iter().map(|setting| (setting.name, Form::Value(setting.kind)));
+    OF_THE_LISTENER.into_iter().chain(of_the_queue)
+}
 
 #[derive(Default)]
 pub(crate) struct Options(Vec<Given>);
@@ -67,7 +55,7 @@ impl Options {
 
     /// The queue settings that were given, as name and text.
     pub(crate) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        OF_THE_QUEUE.iter().filter_map(|&(name, _)| Some((name, self.get(name)?)))
+        OPTIONS.iter().filter_map(|setting| Some((setting.name, self.get(setting.name)?)))
     }
 
     pub(crate) fn queue(&self, function: &Ident) -> String {
@@ -146,7 +134,7 @@ impl Parse for Given {
         let value = match (form, equals) {
             (Form::Flag, false) => String::new(),
             (Form::Flag, true) | (_, false) => return Err(misshapen(at)),
-            (Form::Count(_), true) => {
+            (Form::Value(Kind::Count { .. }), true) => {
                 input.parse::<LitInt>().map_err(|_| misshapen(at))?.base10_digits().to_owned()
             }
             (_, true) => input.parse::<LitStr>().map_err(|_| misshapen(at))?.value(),
@@ -158,15 +146,14 @@ impl Parse for Given {
 
 impl Form {
     fn of(name: &Ident) -> Result<Self> {
-        let known = || OF_THE_LISTENER.iter().chain(OF_THE_QUEUE);
         if let Some((_, form)) = known().find(|(known, _)| name == known) {
-            return Ok(*form);
+            return Ok(form);
         }
         let typed = name.to_string();
-        let hint = match meant(&typed, known().map(|(known, _)| *known)) {
+        let hint = match meant(&typed, known().map(|(known, _)| known)) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => {
-                let names: Vec<_> = known().map(|(known, _)| *known).collect();
+                let names: Vec<_> = known().map(|(known, _)| known).collect();
                 format!("the options are {}", names.join(", "))
             }
         };
@@ -176,41 +163,28 @@ impl Form {
     fn example(self) -> &'static str {
         match self {
             Self::Flag => "",
-            Self::Count(_) => " = 10",
             Self::Name => " = \"orders\"",
-            Self::Duration(_) => " = \"30s\"",
-            Self::Rate(_) => " = \"20/1m\"",
-            Self::Backoff => " = \"1s..1h\"",
             Self::Cron => " = \"30 9 * * MON-FRI\"",
             Self::Zone => " = \"Asia/Shanghai\"",
+            Self::Value(Kind::Count { .. }) => " = 10",
+            Self::Value(Kind::Duration { .. }) => " = \"30s\"",
+            Self::Value(Kind::Rate { .. }) => " = \"20/1m\"",
+            Self::Value(Kind::Backoff) => " = \"1s..1h\"",
+            Self::Value(_) => " = \"...\"",
         }
     }
 
     fn check(self, name: &str, value: &str) -> std::result::Result<(), String> {
         let read = match self {
             Self::Flag => Ok(()),
-            Self::Count(most) if value.parse().is_ok_and(|count| (1..=most).contains(&count)) => {
-                Ok(())
-            }
-            Self::Count(most) => {
-                return Err(format!("`{name}` is a whole number from 1 to {most}"));
-            }
             Self::Name => check_name(name, value),
-            Self::Duration(least) => match parse_duration(value) {
-                Ok(duration) if duration < least => {
-                    return Err(format!("`{name}` is at least {}", format_duration(least)));
-                }
-                read => read.map(drop),
-            },
-            Self::Rate(most) => match value.parse::<Rate>() {
-                Ok(rate) if rate.windows().iter().any(|(count, _)| *count > most) => {
-                    return Err(format!("`{name}` allows at most {most} in one window"));
-                }
-                read => read.map(drop),
-            },
-            Self::Backoff => value.parse::<Backoff>().map(drop),
             Self::Cron => Cron::check(value, "UTC"),
             Self::Zone => parse_zone(value).map(drop),
+            Self::Value(kind) => match kind.check(value) {
+                Ok(()) => Ok(()),
+                Err(Refusal::Unreadable(error)) => Err(error),
+                Err(Refusal::Breaks(rule)) => return Err(format!("`{name}` {rule}")),
+            },
         };
         read.map_err(|error| error.to_string())
     }

@@ -6,6 +6,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::http::header;
 use axum::routing::get;
+use duely_syntax::settings::{self, Definition, Kind};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -31,6 +32,8 @@ pub(crate) fn with_document(routes: OpenApiRouter<App>) -> Router<App> {
         "scheme": "bearer",
         "description": "Each operation names the role that it needs; `admin` has them all.",
     } });
+    document["components"]["schemas"]["Changes"]["properties"] =
+        settings::ALL.iter().map(|setting| (setting.name, setting_schema(setting))).collect();
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for operation in item.as_object_mut().into_iter().flat_map(|item| item.values_mut()) {
             operation["responses"]["default"] = json!({
@@ -46,6 +49,16 @@ pub(crate) fn with_document(routes: OpenApiRouter<App>) -> Router<App> {
     let document = Bytes::from(document.to_string());
     let answer = ([(header::CONTENT_TYPE, "application/json")], document);
     router.route("/openapi.json", get(answer))
+}
+
+/// The default is only described, since a generated client would send it with every change.
+fn setting_schema(setting: &Definition) -> Value {
+    let types = match setting.kind {
+        Kind::Count { .. } => json!(["integer", "string", "null"]),
+        Kind::Switch => json!(["boolean", "string", "null"]),
+        _ => json!(["string", "null"]),
+    };
+    json!({ "type": types, "description": setting.help(), "examples": [setting.example] })
 }
 
 fn path_parameter(name: &str) -> Value {

@@ -1,4 +1,4 @@
-//! How Duely reads durations, times, names, rates, backoffs and cron lines.
+//! How Duely reads durations, times, names, rates, backoffs, cron lines and queue settings.
 //!
 //! The library and the `#[listener]` attribute share this crate, so what is refused at run time
 //! is refused at compile time too.
@@ -11,6 +11,7 @@ pub mod limits;
 pub mod local_zone;
 mod name;
 mod rate;
+pub mod settings;
 mod spelling;
 mod time;
 mod zone;

@@ -266,3 +266,16 @@ async fn unset_names_who_declared_a_value_that_stays() {
     let settings = &store.json("queue unset q attempts")["settings"];
     assert_eq!([&settings["lease"], &settings["attempts"]], ["30s", "3"]);
 }
+
+#[test]
+fn each_setting_has_a_flag_that_the_help_explains() {
+    let store = Store::sqlite();
+    let help = store.ok("queue set --help").split_whitespace().collect::<Vec<_>>().join(" ");
+    for setting in duely_syntax::settings::OPTIONS {
+        let flag = format!("--{}", setting.name.replace('_', "-"));
+        let entry = format!("{flag} <{}> {}", setting.kind.placeholder(), setting.help());
+        assert!(help.contains(&entry), "{help}");
+        let shown = store.json(&format!("queue set q {flag} {}", setting.example));
+        assert_eq!(shown["settings"][setting.name], setting.example);
+    }
+}

@@ -6,7 +6,9 @@ use axum::extract::OriginalUri;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use duely_syntax::settings;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::Value;
 
 /// Only these files run or load, no text can become markup, and no other page can frame this one.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -31,9 +33,17 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
 };
 
 pub(crate) fn routes() -> Router<App> {
-    ASSETS.iter().fold(Router::new().route("/", get(page)), |router, &(path, media_type, text)| {
-        router.route(path, get(async move || file(media_type, text)))
-    })
+    let mut router = Router::new().route("/", get(page));
+    for &(path, media_type, text) in ASSETS {
+        router = router.route(path, get(async move || file(media_type, text)));
+    }
+    router.route("/assets/meanings.json", get(meanings))
+}
+
+/// What each queue setting means, by its name.
+async fn meanings() -> impl IntoResponse {
+    let meanings: Value = settings::ALL.iter().map(|it| (it.name, it.help())).collect();
+    file("application/json", meanings.to_string())
 }
 
 async fn page(OriginalUri(uri): OriginalUri) -> impl IntoResponse {

@@ -28,6 +28,20 @@ async fn settings_are_set_and_taken_back(api: Api) {
     assert_eq!(setting(&queue, "key_rate"), json!(["off", "default"]));
 }
 
+#[tokio::test]
+async fn the_document_describes_each_setting_with_an_example_that_works() {
+    let api = Api::open("memory://").await;
+    let document = api.get("/openapi.json").await.is(200);
+    let queue = api.get("/v1/queues/q").await.is(200);
+    for name in each(&queue["settings"], "name").as_array().unwrap() {
+        let name = name.as_str().unwrap();
+        let example =
+            &document["components"]["schemas"]["Changes"]["properties"][name]["examples"][0];
+        let changed = api.call("PATCH", "/v1/queues/q", json!({ name: example }).to_string()).await;
+        assert_eq!(setting(&changed.is(200), name), json!([example, "operator"]));
+    }
+}
+
 async fn a_paused_queue_gives_no_job(api: Api) {
     api.post("/v1/queues/q/jobs", "a").await.is(201);
     let queue = api.call("PATCH", "/v1/queues/q", r#"{"paused": true}"#).await.is(200);

@@ -103,6 +103,7 @@ async fn a_queue_is_paused_and_its_settings_and_schedules_changed() {
     }
 
     let rate = async || mail.settings().await.unwrap().into_iter().find(|it| it.name == "rate");
+    browser.sees("The most unfinished jobs that one key holds. The default is off.").await;
     browser.click_in_row("rate", "Change").await;
     browser.fill("Value", "5/1s").await;
     browser.answer("Set").await;
@@ -115,4 +116,15 @@ async fn a_queue_is_paused_and_its_settings_and_schedules_changed() {
     browser.click_in_row("digest", "Remove").await;
     browser.answer("Remove schedule").await;
     assert_eq!(mail.schedules().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_pause_that_is_declared_is_resumed_too() {
+    let site = Site::new().await;
+    let mail = site.queue("mail");
+    mail.declare(duely::Settings::new().setting("paused", true)).await.unwrap();
+    let browser = site.open("#/queues/mail/settings").await;
+    browser.click("Resume").await;
+    browser.sees("Resumed mail").await;
+    assert!(!mail.stats().await.unwrap().paused);
 }

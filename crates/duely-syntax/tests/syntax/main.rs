@@ -2,6 +2,7 @@
 
 mod cron;
 mod properties;
+mod settings;
 mod values;
 
 use std::fmt::Debug;

@@ -1,12 +1,12 @@
 //! What the text of a queue's settings means.
 
-use crate::model::error::unknown;
 use crate::model::rules::{Rules, Window};
-use crate::model::settings::DEFAULTS;
 use crate::model::time::millis;
 use crate::{Error, Result, Settings};
-use duely_syntax::limits::{MAX_KEY_RATE, MIN_LEASE, MIN_TIMEOUT};
-use duely_syntax::{Backoff, Rate, format_duration, parse_duration};
+use duely_syntax::settings::{Definition, Refusal};
+use duely_syntax::{Backoff, Rate, parse_duration};
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 /// The settings that consumers obey, and within them those that the store does.
@@ -21,60 +21,84 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        let length = |name| settings.read(name, |text| Ok(millis(parse_duration(text)?)));
-        let at_least = |name, least| settings.read(name, |text| length_from(text, least));
         Ok(Self {
-            attempts: settings.read("attempts", count)?,
-            backoff: settings.read("backoff", |text| Ok(text.parse()?))?,
-            timeout: at_least("timeout", MIN_TIMEOUT)?,
-            lease: at_least("lease", MIN_LEASE)?,
+            attempts: settings.parse("attempts")?,
+            backoff: settings.parse("backoff")?,
+            timeout: settings.duration("timeout")?,
+            lease: settings.duration("lease")?,
             rules: Rules {
-                delay: length("delay")?,
-                rate: settings.read("rate", |text| windows(text, u32::MAX))?,
-                capacity: settings.read("capacity", count)?.into(),
-                key_rate: settings.read("key_rate", |text| windows(text, MAX_KEY_RATE))?,
-                key_gap: length("key_gap")?,
-                key_capacity: settings.read("key_capacity", count)?.into(),
-                keep_done: length("keep_done")?,
-                dedupe_for: length("dedupe_for")?,
-                paused: settings.read("paused", |text| {
-                    text.parse().map_err(|_| unknown("value", text, &["true", "false"]))
-                })?,
+                delay: millis(settings.duration("delay")?),
+                rate: settings.windows("rate")?,
+                capacity: settings.parse("capacity")?,
+                key_rate: settings.windows("key_rate")?,
+                key_gap: millis(settings.duration("key_gap")?),
+                key_capacity: settings.parse("key_capacity")?,
+                keep_done: millis(settings.duration("keep_done")?),
+                dedupe_for: millis(settings.duration("dedupe_for")?),
+                paused: settings.parse("paused")?,
             },
         })
     }
 }
 
+/// A setting that is off reads as zero, or as no windows.
 impl Settings {
-    /// Parses one value, or else its default. `off` gives the type's default.
-    fn read<T: Default>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
-        let known = DEFAULTS.into_iter().find(|&(known, _)| known == name);
-        let default = known.map_or("off", |(_, default)| default);
-        match self.0.get(name).map_or(default, String::as_str) {
-            "off" if default == "off" => Ok(T::default()),
-            text => parse(text).map_err(|error| error.context(format!("setting `{name}`"))),
+    fn parse<T: Default + FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        let Some(text) = self.text(name)? else { return Ok(T::default()) };
+        text.parse().map_err(Error::invalid)
+    }
+
+    fn duration(&self, name: &str) -> Result<Duration> {
+        let Some(text) = self.text(name)? else { return Ok(Duration::ZERO) };
+        Ok(parse_duration(text)?)
+    }
+
+    fn windows(&self, name: &str) -> Result<Vec<Window>> {
+        let Some(text) = self.text(name)? else { return Ok(Vec::new()) };
+        let window = |&(limit, length): &(u32, Duration)| Window(limit.into(), millis(length));
+        Ok(text.parse::<Rate>()?.windows().iter().map(window).collect())
+    }
+
+    /// A setting's checked value, or else its default. It is `None` if the setting is off.
+    fn text(&self, name: &str) -> Result<Option<&str>> {
+        let setting = Definition::named(name).expect("a policy reads only settings of the table");
+        let text = self.0.get(name).map_or(setting.default, String::as_str);
+        if setting.is_off(text) {
+            return Ok(None);
+        }
+        match setting.kind.check(text) {
+            Ok(()) => Ok(Some(text)),
+            Err(Refusal::Unreadable(error)) => {
+                Err(Error::from(error).context(format!("setting `{name}`")))
+            }
+            Err(Refusal::Breaks(rule)) => {
+                Err(Error::invalid(format!("setting `{name}` {rule}, and not {text:?}")))
+            }
         }
     }
 }
 
-fn count(text: &str) -> Result<u32> {
-    let count = text.parse().ok().filter(|&count| count > 0);
-    count.ok_or_else(|| Error::invalid(format!("{text:?} is not a count from 1 to {}", u32::MAX)))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use duely_syntax::settings::ALL;
+    use std::collections::HashSet;
 
-fn length_from(text: &str, least: Duration) -> Result<Duration> {
-    let length = parse_duration(text)?;
-    if millis(length) < millis(least) {
-        let least = format_duration(least);
-        return Err(Error::invalid(format!("{text:?} is too short; the least is {least}")));
+    #[test]
+    fn each_setting_of_the_table_changes_the_policy_in_its_own_way() {
+        let policy = |settings| format!("{:?}", Policy::new(&settings).unwrap());
+        let mut seen = HashSet::from([policy(Settings::new())]);
+        for Definition { name, example, .. } in ALL {
+            let is_new = seen.insert(policy(Settings::new().setting(name, example)));
+            assert!(is_new, "the policy does not read `{name}`");
+        }
     }
-    Ok(length)
-}
 
-fn windows(text: &str, most: u32) -> Result<Vec<Window>> {
-    let window = |&(limit, length): &(u32, Duration)| match limit <= most {
-        true => Ok(Window(limit.into(), millis(length))),
-        false => Err(Error::invalid(format!("{text:?} allows over {most} in one window"))),
-    };
-    text.parse::<Rate>()?.windows().iter().map(window).collect()
+    #[test]
+    fn only_a_setting_that_is_off_by_default_can_be_turned_off() {
+        for Definition { name, default, .. } in ALL {
+            let turned_off = Settings::new().setting(name, "off").check();
+            assert_eq!(turned_off.is_ok(), *default == "off", "{name}");
+        }
+    }
 }

@@ -3,25 +3,21 @@
 use crate::Result;
 use crate::model::error::unknown;
 use crate::model::policy::Policy;
+use duely_syntax::settings::ALL;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-/// Every setting, with its default.
-pub(crate) const DEFAULTS: [(&str, &str); 13] = [
-    ("delay", "0s"),
-    ("attempts", "10"),
-    ("backoff", "1s..1h"),
-    ("timeout", "15m"),
-    ("lease", "30s"),
-    ("rate", "off"),
-    ("capacity", "off"),
-    ("key_rate", "off"),
-    ("key_gap", "off"),
-    ("key_capacity", "off"),
-    ("keep_done", "off"),
-    ("dedupe_for", "off"),
-    ("paused", "false"),
-];
+/// The name and default of every setting.
+pub(crate) const DEFAULTS: [(&str, &str); ALL.len()] = {
+    let mut defaults = [("", ""); ALL.len()];
+    let mut index = 0;
+    while index < ALL.len() {
+        defaults[index] = (ALL[index].name, ALL[index].default);
+        index += 1;
+    }
+    defaults
+};
 
 /// Some of a queue's settings, to [`declare`](crate::Queue::declare) or [`set`](crate::Queue::set).
 ///
@@ -39,42 +35,48 @@ pub struct Settings(pub(crate) BTreeMap<String, String>);
 /// A method for each setting, for each builder that has a `setting` method.
 macro_rules! setting_methods {
     () => {
-        $crate::model::settings::setting_methods! { @each
-            /// The delay of a send that names no time.
-            delay: std::time::Duration => duely_syntax::format_duration,
-            /// How often a job is tried before it is dead. The default is 10.
-            attempts: u32 => std::convert::identity,
-            /// The waits between attempts: a list such as `15s,1m,10m`, or a doubling range. The
-            /// default is `1s..1h`.
-            backoff: &str => std::convert::identity,
-            /// How long one attempt may take. The default is 15 minutes.
-            timeout: std::time::Duration => duely_syntax::format_duration,
-            /// How long a job stays with a worker that has gone silent. The default is 30 seconds.
-            lease: std::time::Duration => duely_syntax::format_duration,
-            /// The most starts in any window, across all workers: `20/1m` or `100/1m,5/1s`.
-            rate: &str => std::convert::identity,
-            /// The most unfinished jobs that the queue holds.
-            capacity: u64 => std::convert::identity,
-            /// The most attempts for one key in any window, counted from their ends.
-            key_rate: &str => std::convert::identity,
-            /// The least time from the end of one attempt to the start of that key's next.
-            key_gap: std::time::Duration => duely_syntax::format_duration,
-            /// The most unfinished jobs that one key holds.
-            key_capacity: u64 => std::convert::identity,
-            /// How long finished jobs can still be looked up.
-            keep_done: std::time::Duration => duely_syntax::format_duration,
-            /// How long a chosen id stays taken after its job is done.
-            dedupe_for: std::time::Duration => duely_syntax::format_duration,
-        }
+        duely_syntax::with_setting_rows!($crate::model::settings::setting_methods);
     };
-    (@each $($(#[$doc:meta])* $name:ident: $type:ty => $text:path,)+) => {$(
-        $(#[$doc])*
+    ($($name:ident: $type:ty {
+        meaning: $meaning:literal, default: $default:literal, $($other_columns:tt)+
+    })+) => {$(
+        #[doc = concat!($meaning, " The default is `", $default, "`.")]
         pub fn $name(self, $name: $type) -> Self {
-            self.setting(stringify!($name), $text($name))
+            self.setting(stringify!($name), $crate::model::settings::Argument::text($name))
         }
     )+};
 }
 pub(crate) use setting_methods;
+
+/// What the method of a setting takes.
+pub(crate) trait Argument {
+    /// The value, as it is stored.
+    fn text(self) -> String;
+}
+
+impl Argument for Duration {
+    fn text(self) -> String {
+        duely_syntax::format_duration(self)
+    }
+}
+
+impl Argument for u32 {
+    fn text(self) -> String {
+        self.to_string()
+    }
+}
+
+impl Argument for u64 {
+    fn text(self) -> String {
+        self.to_string()
+    }
+}
+
+impl Argument for &str {
+    fn text(self) -> String {
+        self.to_owned()
+    }
+}
 
 impl Settings {
     /// No settings.

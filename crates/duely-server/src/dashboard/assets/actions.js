@@ -112,7 +112,7 @@ export function bulkButtons(queue, filter) {
 /** @param {Queue} queue */
 export function pauseButton({ name, paused }) {
   const flip = () => attempt(async () => {
-    await api.configure(name, { paused: paused ? null : 'true' });
+    await (paused ? api.resume(name) : api.configure(name, { paused: 'true' }));
     return paused ? `Resumed ${name}.` : `Paused ${name}. Running jobs finish, and none starts.`;
   });
   // One element for both, so that it keeps the focus.

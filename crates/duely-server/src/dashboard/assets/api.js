@@ -93,6 +93,9 @@ export async function settings(queue) {
   return details.settings;
 }
 
+/** @type {() => Promise<Record<string, string>>} What each setting means, by its name. */
+export const meanings = () => get('../assets/meanings.json');
+
 /** For a page whose other answers do not say what time the store has. */
 const readClock = settings;
 
@@ -146,8 +149,15 @@ export const discard = (queue, id) => call('POST', on(queue, `${JOB}/discard`), 
 export const changeAll = async (queue, action, filter, when) =>
   (await call('POST', on(queue, `/${action}`), filter, when)).count;
 
-/** @type {(queue: string, changes: Record<string, string | null>) => Promise<unknown>} */
+/** @type {(queue: string, changes: Record<string, string | null>) => Promise<{ paused: boolean }>} */
 export const configure = (queue, changes) => call('PATCH', on(queue), {}, changes);
+
+/** @param {string} queue */
+export async function resume(queue) {
+  const { paused } = await configure(queue, { paused: null });
+  // A pause that code or a config file declares outlasts an operator's, and must be overridden.
+  if (paused) await configure(queue, { paused: 'false' });
+}
 
 /** @type {(queue: string, name: string) => Promise<unknown>} */
 export const unschedule = (queue, name) =>
