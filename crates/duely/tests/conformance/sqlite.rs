@@ -79,3 +79,50 @@ async fn a_job_starts_however_slow_its_claim_was() -> anyhow::Result<()> {
     assert_eq!(worker.finish(1).await, "a");
     Ok(())
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_wake_file_is_touched_and_closed_before_a_sender_is_answered() -> anyhow::Result<()> {
+    let (path, url, _folder) = file();
+    let fixture = Fixture::open(&url).await;
+    let wake = path.with_extension("db-wake").canonicalize()?;
+    for _ in 0..200 {
+        std::fs::write(&wake, "")?;
+        fixture.send("a").await;
+        assert_eq!(wake.metadata()?.len(), 1);
+    }
+    let mut open = std::fs::read_dir("/proc/self/fd")?.flatten();
+    assert!(open.all(|file| file.path().read_link().ok().as_ref() != Some(&wake)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_log_stays_short_though_no_process_makes_many_commits() -> anyhow::Result<()> {
+    let (path, url, _folder) = file();
+    // While it is open, no other connection folds the log in as it closes.
+    let idle = Fixture::open(&url).await;
+    for _ in 0..60 {
+        Fixture::open(&url).await.queue.send("x".repeat(1_000_000)).await?;
+        let log = path.with_extension("db-wal").metadata()?.len();
+        assert!(log < 20 << 20, "the log has {log} bytes");
+    }
+    assert_eq!(idle.counts().await, [0, 60, 0, 0, 0]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_that_checkpoint_beside_each_other_lose_nothing() -> anyhow::Result<()> {
+    let (_, url, _folder) = file();
+    let write = async |_| {
+        let fixture = Fixture::open(&url).await;
+        for _ in 0..250 {
+            fixture.send(&"x".repeat(50_000)).await;
+        }
+    };
+    futures_util::future::join_all((0..4).map(write)).await;
+    let fixture = Fixture::open(&url).await;
+    assert_eq!(fixture.counts().await, [0, 1000, 0, 0, 0]);
+    let findings = fixture.duely.doctor().await?;
+    assert!(findings.iter().any(|it| it.subject == "integrity" && it.level == Level::Ok));
+    Ok(())
+}

@@ -35,10 +35,10 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
         }
         db.execute_batch("COMMIT")?;
     }
+    // Automatic checkpoints can lose commits. `checkpoint.rs` says why, and makes safe ones.
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000;
-         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;
-         PRAGMA journal_size_limit = 67108864; PRAGMA fullfsync = ON;",
+         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 0; PRAGMA fullfsync = ON;",
     )?;
     Ok(db)
 }

@@ -11,6 +11,9 @@ use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 use tokio::sync::oneshot;
 
+/// The most tasks that share a transaction.
+const MAX_TASKS: usize = 64;
+
 /// What a task needs of its transaction.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub(super) enum Access {
@@ -40,12 +43,13 @@ pub(super) struct Writer(mpsc::Sender<(Access, Work)>);
 impl Writer {
     pub(super) fn start(db: Connection, clock: Option<Clock>, waker: Arc<Waker>) -> Result<Self> {
         let (tasks, queued) = mpsc::channel();
-        let checkpointer =
-            db.path().filter(|it| !it.is_empty()).map(|it| Checkpointer::new(it.into()));
+        let checkpointer = Checkpointer::of(&db)?;
         let mut thread = Thread { db, clock, waker, checkpointer, syncs: true };
         let serve = move || {
             while let Ok(first) = queued.recv() {
-                thread.transact([first].into_iter().chain(queued.try_iter().take(63)).collect());
+                let mut tasks = vec![first];
+                tasks.extend(queued.try_iter().take(MAX_TASKS - 1));
+                thread.transact(tasks);
             }
         };
         let spawned = std::thread::Builder::new().name("duely-sqlite".into()).spawn(serve);
@@ -61,7 +65,12 @@ impl Writer {
         let work: Work = Box::new(|txn| {
             let result = txn.and_then(work);
             let keep = result.is_ok();
-            (keep, Box::new(|commit| drop(answer.send(result.and_then(|it| commit.map(|()| it))))))
+            let answer: Answer = Box::new(|commit| {
+                // The task's own error says more than the commit's.
+                let result = result.and_then(|value| commit.map(|()| value));
+                answer.send(result).ok();
+            });
+            (keep, answer)
         });
         self.0.send((access, work)).ok();
         answered
@@ -75,6 +84,7 @@ struct Thread {
     clock: Option<Clock>,
     waker: Arc<Waker>,
     checkpointer: Option<Checkpointer>,
+    /// Whether the connection is set to sync each commit.
     syncs: bool,
 }
 
@@ -85,51 +95,59 @@ impl Thread {
         // Read with the lock held, so that times follow the order of transactions.
         let now = self.clock.as_ref().map_or_else(system_micros, |clock| clock.millis() * 1000);
         let txn = Txn { db: &self.db, now, notices: RefCell::default() };
-        let (alone, mut answers) = (tasks.len() == 1, Vec::new());
+        let alone = tasks.len() == 1;
+        let mut answers = Vec::new();
         for (_, work) in tasks {
             if !alone {
                 state = state.and_then(|()| self.execute("SAVEPOINT task"));
             }
             let (keep, answer) = work(state.clone().map(|()| &txn));
             answers.push(answer);
-            state = state.and_then(|()| match (keep, alone) {
-                (true, true) => Ok(()),
-                (true, false) => self.execute("RELEASE task"),
-                // A full disk, for one, has already rolled back the whole transaction.
-                (false, _) if alone || self.db.is_autocommit() => Err(Error::new(
-                    ErrorKind::Unavailable,
-                    "SQLite undid this write when another failed",
-                )),
-                (false, _) => Ok(self.db.execute_batch("ROLLBACK TO task; RELEASE task")?),
-            });
+            state = state.and_then(|()| self.end_task(keep, alone));
         }
         let state = state.and_then(|()| self.execute("COMMIT"));
         if !self.db.is_autocommit() {
             self.execute("ROLLBACK").ok();
         }
-        answers.into_iter().for_each(|answer| answer(state.clone()));
-        if state.is_ok() {
+        // A caller may exit as soon as it is answered, so nothing is left for afterwards.
+        if state.is_ok() && access != Access::Read {
             self.waker.announce(txn.notices.take());
-            self.checkpointer.iter_mut().for_each(Checkpointer::committed);
+            if let Some(checkpointer) = &mut self.checkpointer {
+                checkpointer.committed();
+            }
         }
+        for answer in answers {
+            answer(state.clone());
+        }
+    }
+
+    /// Keeps or undoes one task's changes. An error means that the whole transaction is undone.
+    fn end_task(&self, keep: bool, alone: bool) -> Result<()> {
+        if keep {
+            return if alone { Ok(()) } else { self.execute("RELEASE task") };
+        }
+        // Some failures, such as a full disk, have already rolled back the whole transaction.
+        if alone || self.db.is_autocommit() {
+            let message = "SQLite undid this write when another failed";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(self.db.execute_batch("ROLLBACK TO task; RELEASE task")?)
     }
 
     fn begin(&mut self, access: Access) -> Result<()> {
         if access == Access::Read {
             return self.execute("BEGIN");
         }
-        if self.syncs != (access == Access::Sync) {
-            self.db.pragma_update(
-                None,
-                "synchronous",
-                if self.syncs { "NORMAL" } else { "FULL" },
-            )?;
-            self.syncs = !self.syncs;
+        let syncs = access == Access::Sync;
+        if self.syncs != syncs {
+            self.db.pragma_update(None, "synchronous", if syncs { "FULL" } else { "NORMAL" })?;
+            self.syncs = syncs;
         }
         self.execute("BEGIN IMMEDIATE")
     }
 
     fn execute(&self, sql: &str) -> Result<()> {
-        Ok(self.db.prepare_cached(sql)?.execute([]).map(drop)?)
+        self.db.prepare_cached(sql)?.execute([])?;
+        Ok(())
     }
 }
