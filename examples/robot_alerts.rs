@@ -57,7 +57,8 @@ async fn main() -> anyhow::Result<()> {
 
     let duely = Duely::connect(var("DUELY_STORE").unwrap_or("memory://".into())).await?;
     let listener = post(&robots)?;
-    let (alerts, mut sent) = (listener.queue(&duely), Ok(()));
+    let alerts = listener.queue(&duely);
+    let mut sent = Ok(());
     duely.worker().listen(listener).run_until(async { sent = storm(&alerts).await }).await?;
 
     for (key, robot) in &mocks {

@@ -1,33 +1,11 @@
 //! Where a queue's jobs go, as a config file or a program says it.
 
-use crate::error::{Error, Result};
-use crate::http::Client;
-use crate::robot::Robots;
+use crate::kind::Kind;
 use crate::secret::Secret;
-use crate::template::Template;
-use crate::webhook::Webhooks;
-use duely::Listener;
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-
-/// What receives the jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Kind {
-    /// Any HTTP endpoint, called as Standard Webhooks describes.
-    Webhook,
-    /// A DingTalk custom robot.
-    DingTalk,
-    /// A WeCom group robot.
-    WeCom,
-    /// A Feishu or Lark custom bot.
-    Feishu,
-    /// A Slack incoming webhook.
-    Slack,
-}
 
 /// How the jobs of one queue are delivered: a config file's `deliver` table.
 ///
@@ -44,33 +22,50 @@ pub struct Delivery {
     pub(crate) kind: Kind,
     pub(crate) url: Option<Secret>,
     pub(crate) secret: Option<Secret>,
+    pub(crate) keyword: Option<String>,
     #[serde(default)]
-    pub(crate) to: BTreeMap<String, Destination>,
+    pub(crate) to: BTreeMap<String, Named>,
     #[serde(default)]
     pub(crate) allow: Vec<Secret>,
     #[serde(default)]
     pub(crate) digest: bool,
-    template: Option<PathBuf>,
+    pub(crate) template: Option<PathBuf>,
+    pub(crate) tz: Option<String>,
+    pub(crate) success: Option<serde_json::Value>,
     #[serde(default)]
-    headers: BTreeMap<String, Secret>,
+    pub(crate) headers: BTreeMap<String, Secret>,
     #[serde(default, deserialize_with = "duration")]
-    timeout: Option<Duration>,
-    concurrency: Option<usize>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) concurrency: Option<usize>,
 }
 
+/// One entry of `to`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Destination {
+pub(crate) struct Named {
     pub url: Secret,
     pub secret: Option<Secret>,
+    pub keyword: Option<String>,
 }
 
 impl Delivery {
     /// A delivery with no destination yet.
     pub fn new(kind: Kind) -> Self {
-        let (url, secret, to, allow, digest, template, headers, timeout, concurrency) =
-            Default::default();
-        Self { kind, url, secret, to, allow, digest, template, headers, timeout, concurrency }
+        Self {
+            kind,
+            url: None,
+            secret: None,
+            keyword: None,
+            to: BTreeMap::new(),
+            allow: Vec::new(),
+            digest: false,
+            template: None,
+            tz: None,
+            success: None,
+            headers: BTreeMap::new(),
+            timeout: None,
+            concurrency: None,
+        }
     }
 
     /// The destination of jobs that name none.
@@ -83,9 +78,14 @@ impl Delivery {
         Self { secret: Some(Secret::new(secret)), ..self }
     }
 
+    /// For robots that are secured by keyword: adds it to each text, or part of one, that lacks it.
+    pub fn keyword(self, keyword: impl Into<String>) -> Self {
+        Self { keyword: Some(keyword.into()), ..self }
+    }
+
     /// Adds the destination of jobs with this key.
     pub fn to(mut self, key: impl Into<String>, url: impl Into<String>) -> Self {
-        self.to.insert(key.into(), Destination { url: Secret::new(url), secret: None });
+        self.to.insert(key.into(), Named { url: Secret::new(url), secret: None, keyword: None });
         self
     }
 
@@ -97,7 +97,7 @@ impl Delivery {
         secret: impl Into<String>,
     ) -> Self {
         let secret = Some(Secret::new(secret));
-        self.to.insert(key.into(), Destination { url: Secret::new(url), secret });
+        self.to.insert(key.into(), Named { url: Secret::new(url), secret, keyword: None });
         self
     }
 
@@ -112,10 +112,28 @@ impl Delivery {
         Self { digest: true, ..self }
     }
 
-    /// Renders each JSON payload with the Jinja template in this file. A name such as `x.md.j2`
+    /// Renders each payload with the Jinja template in this file. A name such as `x.md.j2`
     /// makes Markdown, `x.json.j2` the receiver's own JSON, and any other plain text.
     pub fn template(self, path: impl Into<PathBuf>) -> Self {
         Self { template: Some(path.into()), ..self }
+    }
+
+    /// The zone in which a template's `time` filter prints. The default is this host's.
+    pub fn tz(self, zone: impl Into<String>) -> Self {
+        Self { tz: Some(zone.into()), ..self }
+    }
+
+    /// What the body of a webhook's 2xx reply must be for the job to be done: this text, or JSON
+    /// that has these fields. A list stands for any one of its values.
+    ///
+    /// ```
+    /// # use duely_deliver::{Delivery, Kind};
+    /// let hook = Delivery::new(Kind::Webhook).url("http://127.0.0.1:8080/paid");
+    /// let hook = hook.success(serde_json::json!({ "code": [0, 200] }));
+    /// # assert!(hook.listener("orders", ".".as_ref()).is_ok());
+    /// ```
+    pub fn success(self, body: impl Into<serde_json::Value>) -> Self {
+        Self { success: Some(body.into()), ..self }
     }
 
     /// Adds an HTTP header to every request.
@@ -127,29 +145,6 @@ impl Delivery {
     /// How long one request may take. The default is 15 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
-    }
-
-    /// The listener that delivers the jobs of `queue`. A template's path starts at `base_dir`.
-    ///
-    /// It declares the vendor's limits, and settings declared on the queue win over those.
-    pub fn listener(&self, queue: &str, base_dir: &Path) -> Result<Listener> {
-        let listener = self.build(queue, base_dir);
-        listener.map_err(|error| error.context(format!("delivery of queue `{queue}`")))
-    }
-
-    fn build(&self, queue: &str, base_dir: &Path) -> Result<Listener> {
-        self.check_destinations()?;
-        let client = Client::new(&self.headers, self.timeout.unwrap_or(Duration::from_secs(15)))?;
-        let load = |path| Template::load(&base_dir.join(path), self.kind);
-        let (delivery, template) = (self.clone(), self.template.as_ref().map(load).transpose()?);
-        let listener = match self.kind.vendor() {
-            Some(vendor) => Robots { vendor, delivery, client, template }.listener(queue),
-            None if self.digest => {
-                return Err(Error::new("`digest` is for chat robots; a webhook gets each job"));
-            }
-            None => Webhooks { delivery, client, template }.listener(queue),
-        };
-        Ok(listener.concurrency(self.concurrency.unwrap_or(64)))
     }
 }
 

@@ -1,18 +1,20 @@
-//! One request to a destination. Nothing that leaves this module quotes its credentials.
+//! One request to a destination.
 
+use crate::destination::Destination;
 use crate::error::{Error, Result};
-use crate::route::Target;
-use crate::secret::{Secret, scrub};
+use crate::quote::Quoter;
+use crate::reply::Reply;
+use crate::secret::Secret;
 use duely::Bytes;
-use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use duely_syntax::format_duration;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use std::collections::BTreeMap;
 use std::error::Error as _;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub(crate) const JSON: &str = "application/json; charset=utf-8";
-/// How much of a reply is read.
-const LONGEST_REPLY: usize = 64 * 1024;
+/// How many bytes of a reply are read.
+const LONGEST_REPLY: usize = 1 << 20;
 
 pub(crate) struct Client {
     client: reqwest::Client,
@@ -20,91 +22,95 @@ pub(crate) struct Client {
     timeout: Duration,
 }
 
-pub(crate) struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: String,
+/// Why a request got no reply.
+pub(crate) struct NoReply {
+    pub timed_out: bool,
+    pub error: Error,
 }
 
 impl Client {
-    pub(crate) fn new(headers: &BTreeMap<String, Secret>, timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(
+        headers: &BTreeMap<String, Secret>,
+        timeout: Duration,
+        uses_tls: bool,
+    ) -> Result<Self> {
         if timeout.is_zero() {
             return Err(Error::new("`timeout` is zero"));
         }
-        let header = |(name, value): (&String, &Secret)| {
-            let header = name.parse().ok().zip(value.reveal().parse().ok());
-            let (name, mut value): (HeaderName, HeaderValue) = header
-                .ok_or_else(|| Error::new(format!("header {name:?} is not valid in HTTP")))?;
-            value.set_sensitive(true);
-            Ok((name, value))
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("duely/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .timeout(timeout)
         };
-        let client = reqwest::Client::builder()
-            .user_agent(concat!("duely/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(timeout)
-            .build()
-            .map_err(|error| Error::new(causes(error)).context("cannot make an HTTP client"))?;
-        Ok(Self { client, headers: headers.iter().map(header).collect::<Result<_>>()?, timeout })
+        let client = match builder().build() {
+            // A small container has no CA roots, and plain HTTP needs none. They are still loaded
+            // where they exist, for a proxy that is reached by TLS.
+            Err(_) if !uses_tls => builder().tls_certs_only([]).build(),
+            built => built,
+        };
+        let client = client.map_err(|error| {
+            Error::new(format!(
+                "cannot make an HTTPS client ({}); install the system's CA certificates, or name \
+                 a file of them in SSL_CERT_FILE",
+                causes(error)
+            ))
+        })?;
+        let headers = headers.iter().map(|(name, value)| secret_header(name, value));
+        Ok(Self { client, headers: headers.collect::<Result<_>>()?, timeout })
     }
 
     pub(crate) async fn post(
         &self,
-        target: &Target<'_>,
+        destination: &Destination<'_>,
         headers: &[(&str, &str)],
         body: Bytes,
-    ) -> Result<Reply> {
-        let request = self.client.post(target.url.clone()).body(body);
-        let request = headers.iter().fold(request, |it, &(name, value)| it.header(name, value));
-        let mut response = request.headers(self.headers.clone()).send().await.map_err(|error| {
-            Error::new(match error.is_timeout() {
-                true => format!("no reply within {}", duely_syntax::format_duration(self.timeout)),
-                false => self.quote(target, &causes(error)),
-            })
-        })?;
+    ) -> Result<Reply, NoReply> {
+        let mut request = self.client.post(destination.url.clone()).body(body.clone());
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
+        let sent = request.headers(self.headers.clone()).send().await;
+        let mut response = sent.map_err(|error| self.no_reply(error))?;
         // The status stands even if the body breaks off.
-        let mut body = Vec::new();
-        while body.len() < LONGEST_REPLY
+        let mut received = Vec::new();
+        while received.len() < LONGEST_REPLY
             && let Ok(Some(chunk)) = response.chunk().await
         {
-            body.extend(chunk);
+            received.extend(chunk);
         }
         Ok(Reply {
             status: response.status(),
             headers: std::mem::take(response.headers_mut()),
-            body: String::from_utf8_lossy(&body).into_owned(),
+            body: String::from_utf8_lossy(&received).trim_start_matches('\u{feff}').trim().into(),
+            quoter: Quoter::new(destination, &self.headers, body),
         })
     }
 
-    /// Makes a receiver's words fit for a log or a listing: one short line with no secret.
-    pub(crate) fn quote(&self, target: &Target<'_>, text: &str) -> String {
-        let headers = self.headers.values().filter_map(|value| value.to_str().ok());
-        let text = scrub(text, &target.url, headers.chain(target.secret));
-        text.trim().chars().take(400).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    fn no_reply(&self, error: reqwest::Error) -> NoReply {
+        let timed_out = error.is_timeout();
+        let cause = if timed_out {
+            format!("no reply within {}", format_duration(self.timeout))
+        } else {
+            causes(error)
+        };
+        NoReply { timed_out, error: Error::new(cause) }
     }
 }
 
-impl Reply {
-    /// Its status and body, which have yet to be [quoted](Client::quote).
-    pub(crate) fn describe(&self) -> String {
-        let (status, body) = (self.status, self.body.trim());
-        match body {
-            _ if status.is_redirection() => format!("HTTP {status}: redirects are not followed"),
-            "" => format!("HTTP {status}"),
-            _ => format!("HTTP {status}: {body}"),
-        }
-    }
-
-    /// The wait that the receiver asks for, kept between a second and a day.
-    pub(crate) fn retry_after(&self) -> Option<Duration> {
-        let header = self.headers.get(RETRY_AFTER).or(self.headers.get("x-ogw-ratelimit-reset"))?;
-        let text = header.to_str().ok()?.trim();
-        let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-        let wait = text.parse().ok().map(Duration::from_secs);
-        let wait = wait.or_else(|| httpdate::parse_http_date(text).ok().map(until))?;
-        Some(wait.clamp(Duration::from_secs(1), Duration::from_hours(24)))
-    }
+fn secret_header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue)> {
+    let Ok(name) = name.parse::<HeaderName>() else {
+        // It is not quoted, since it may be a whole header line with its value.
+        return Err(Error::new("a name under `headers` is not valid in HTTP"));
+    };
+    let Ok(mut value) = value.reveal().parse::<HeaderValue>() else {
+        return Err(Error::new(format!("header {name:?} is not valid in HTTP")));
+    };
+    value.set_sensitive(true);
+    Ok((name, value))
 }
 
+/// An error with all its causes, and without the URL that it would print.
 fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(error.source(), |&cause| cause.source());

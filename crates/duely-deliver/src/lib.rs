@@ -18,20 +18,27 @@
 
 mod allow;
 mod delivery;
+mod destination;
 mod error;
 mod escape;
 mod http;
+mod kind;
+mod listener;
+mod quote;
 #[cfg(feature = "relay")]
 mod relay;
+mod reply;
 mod robot;
 mod route;
 mod secret;
 mod signing;
 mod template;
+mod vendor;
 mod webhook;
 
-pub use delivery::{Delivery, Kind};
+pub use delivery::Delivery;
 pub use error::Error;
+pub use kind::Kind;
 #[cfg(feature = "relay")]
 pub use relay::Relay;
 pub use route::{Route, URL_HEADER, check_distinct};

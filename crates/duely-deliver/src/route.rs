@@ -1,9 +1,13 @@
 //! Finding a job's destination and its lane.
 
 use crate::allow::{Allowed, parse_url};
+use crate::delivery::Delivery;
+use crate::destination::Destination;
 use crate::error::{Error, Result};
+use crate::kind::Kind;
 use crate::secret::Secret;
-use crate::{Delivery, Kind, signing};
+use crate::signing;
+use crate::vendor::Vendor;
 use duely::Job;
 use std::collections::{BTreeMap, HashMap};
 use url::Url;
@@ -12,6 +16,8 @@ use url::Url;
 pub const URL_HEADER: &str = "secret-url";
 /// The lane of the robot that sits right under `deliver`.
 const DEFAULT: &str = "default";
+/// In bytes. A keyword must leave room for text in the smallest vendor's message.
+const LONGEST_KEYWORD: usize = 200;
 
 /// What to store with a job, so that it reaches its destination.
 #[derive(Clone, PartialEq)]
@@ -29,14 +35,6 @@ impl std::fmt::Debug for Route {
     }
 }
 
-/// Where one job goes.
-pub(crate) struct Target<'a> {
-    /// A robot always has one.
-    pub lane: Option<String>,
-    pub url: Url,
-    pub secret: Option<&'a str>,
-}
-
 impl Delivery {
     /// Checks the key and the own URL of a job that is about to be sent.
     ///
@@ -50,24 +48,49 @@ impl Delivery {
     /// # Ok::<_, duely_deliver::Error>(())
     /// ```
     pub fn route(&self, key: Option<&str>, url: Option<&str>) -> Result<Route> {
-        let key = self.target(key, url)?.lane;
+        let key = self.destination(key, url)?.lane;
         let headers = url.map(|url| (URL_HEADER.into(), url.into())).into_iter().collect();
         Ok(Route { key, headers })
     }
 
-    pub(crate) fn target_of<T>(&self, job: &Job<T>) -> Result<Target<'_>> {
-        self.target(job.key(), job.header(URL_HEADER))
+    /// Whether it needs a store that has keys, which RabbitMQ has not. A robot does, as its limit
+    /// is kept by key, and so does a webhook whose jobs choose among destinations by key.
+    ///
+    /// ```
+    /// # use duely_deliver::{Delivery, Kind};
+    /// let hook = Delivery::new(Kind::Webhook).url("http://127.0.0.1:8080/paid");
+    /// assert!(!hook.needs_keys());
+    /// assert!(hook.to("eu", "http://127.0.0.1:8081/paid").needs_keys());
+    /// ```
+    pub fn needs_keys(&self) -> bool {
+        self.kind != Kind::Webhook || self.names().count() > 1
     }
 
-    fn target(&self, key: Option<&str>, url: Option<&str>) -> Result<Target<'_>> {
-        let mut target = match url {
+    /// Whether its jobs can go to more than one URL.
+    pub(crate) fn has_several_destinations(&self) -> bool {
+        self.names().count() > 1 || !self.allow.is_empty()
+    }
+
+    /// Whether any of its jobs can go to an `https://` URL.
+    pub(crate) fn uses_tls(&self) -> bool {
+        let named = self.to.values().map(|named| &named.url);
+        let mut urls = self.url.iter().chain(named).chain(&self.allow);
+        urls.any(|url| parse_url(url.reveal()).is_ok_and(|url| url.scheme() == "https"))
+    }
+
+    pub(crate) fn destination_of<T>(&self, job: &Job<T>) -> Result<Destination<'_>> {
+        self.destination(job.key(), job.header(URL_HEADER))
+    }
+
+    fn destination(&self, key: Option<&str>, url: Option<&str>) -> Result<Destination<'_>> {
+        let mut destination = match url {
             Some(url) => self.own(url)?,
             None => self.named(self.name_for(key)?)?,
         };
         if self.kind == Kind::Webhook {
-            target.lane = key.map(Into::into);
+            destination.lane = key.map(Into::into);
         }
-        Ok(target)
+        Ok(destination)
     }
 
     fn name_for<'a>(&'a self, key: Option<&'a str>) -> Result<&'a str> {
@@ -92,18 +115,20 @@ impl Delivery {
         self.url.iter().map(|_| DEFAULT).chain(self.to.keys().map(String::as_str))
     }
 
-    fn named(&self, name: &str) -> Result<Target<'_>> {
+    fn named(&self, name: &str) -> Result<Destination<'_>> {
         let named = self.to.get(name);
         let url = named.map(|it| &it.url).or(self.url.as_ref()).map_or("", Secret::reveal);
         let secret = named.and_then(|it| it.secret.as_ref()).or(self.secret.as_ref());
-        Ok(Target {
+        let keyword = named.and_then(|it| it.keyword.as_deref()).or(self.keyword.as_deref());
+        Ok(Destination {
             lane: Some(name.into()),
             url: parse_url(url).map_err(|error| error.context(format!("destination `{name}`")))?,
             secret: secret.map(Secret::reveal),
+            keyword,
         })
     }
 
-    fn own(&self, url: &str) -> Result<Target<'_>> {
+    fn own(&self, url: &str) -> Result<Destination<'_>> {
         if self.allow.is_empty() {
             return Err(Error::new("a job may not bring a `url`: this queue has no `allow` list"));
         }
@@ -116,11 +141,12 @@ impl Delivery {
         for name in self.names().filter(|_| robot.is_some()) {
             let named = self.named(name)?;
             if self.robot_at(&named.url) == robot {
-                return Ok(Target { url, ..named });
+                return Ok(Destination { url, ..named });
             }
         }
         let lane = robot.map(|robot| format!("url-{}", &robot[..16]));
-        Ok(Target { lane, url, secret: self.secret.as_ref().map(Secret::reveal) })
+        let secret = self.secret.as_ref().map(Secret::reveal);
+        Ok(Destination { lane, url, secret, keyword: self.keyword.as_deref() })
     }
 
     fn allowed(&self) -> Result<Vec<Allowed>> {
@@ -131,7 +157,7 @@ impl Delivery {
     }
 
     fn robot_at(&self, url: &Url) -> Option<String> {
-        self.kind.vendor().map(|vendor| vendor.robot_at(url))
+        Vendor::of(self.kind).map(|vendor| vendor.robot_at(url))
     }
 
     pub(crate) fn check_destinations(&self) -> Result<()> {
@@ -144,6 +170,12 @@ impl Delivery {
         if self.to.keys().any(|key| key.is_empty() || key.len() > 256 || key.contains('\0')) {
             return Err(Error::new("a name under `to` is a key: 1 to 256 bytes, with no NUL"));
         }
+        self.check_secrets()?;
+        self.check_keywords()?;
+        self.note_robots("", &mut HashMap::new())
+    }
+
+    fn check_secrets(&self) -> Result<()> {
         let secrets = self.to.values().flat_map(|named| &named.secret).chain(&self.secret);
         for secret in secrets.map(Secret::reveal) {
             match self.kind {
@@ -155,10 +187,23 @@ impl Delivery {
                 }
             }
         }
-        self.note_robots("", &mut HashMap::new())
+        Ok(())
     }
 
-    /// `seen` says where each robot was found.
+    fn check_keywords(&self) -> Result<()> {
+        for keyword in self.to.values().flat_map(|named| &named.keyword).chain(&self.keyword) {
+            if self.kind == Kind::Webhook {
+                return Err(Error::new("`keyword` is for chat robots"));
+            }
+            if keyword.trim().is_empty() || keyword.len() > LONGEST_KEYWORD {
+                let cause = format!("a `keyword` is 1 to {LONGEST_KEYWORD} bytes, and not blank");
+                return Err(Error::new(cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds each robot to `seen`, with where it is configured, and refuses one that is there.
     fn note_robots(&self, of_queue: &str, seen: &mut HashMap<String, String>) -> Result<()> {
         for name in self.names() {
             let here = format!("destination `{name}`{of_queue}");

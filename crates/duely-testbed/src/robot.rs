@@ -17,7 +17,7 @@ pub enum Vendor {
     Slack,
 }
 
-/// A mock chat robot that enforces its vendor's window, penalty, signature and size.
+/// A mock chat robot that enforces its vendor's window, penalty, signature, keyword and size.
 pub struct Robot {
     vendor: Vendor,
     endpoint: Endpoint,
@@ -41,6 +41,7 @@ struct Log {
     blocked_until: Option<SystemTime>,
     posts: Vec<Post>,
     throttled: usize,
+    keyword: Option<String>,
     staged: VecDeque<Option<Response>>,
 }
 
@@ -51,6 +52,7 @@ enum Verdict {
     BadToken,
     BadSignature,
     BadMessage,
+    NoKeyword,
 }
 
 impl Robot {
@@ -107,6 +109,11 @@ impl Robot {
         self.log().blocked_until = Some(time);
     }
 
+    /// Refuses each message that lacks this word, as a robot that is secured by keyword does.
+    pub fn require_keyword(&self, keyword: &str) {
+        self.log().keyword = Some(keyword.into());
+    }
+
     fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap()
     }
@@ -133,6 +140,9 @@ impl Log {
         }
         let json: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let text = vendor.text(&json);
+        if self.keyword.as_ref().is_some_and(|keyword| !text.contains(keyword)) {
+            return vendor.respond(Verdict::NoKeyword);
+        }
         let verdict = vendor.judge(request, &json, &text);
         let is_repeat = |post: &Post| post.json.get("msgUuid") == Some(&json["msgUuid"]);
         if verdict == Verdict::Accepted && !self.posts.iter().any(is_repeat) {
@@ -179,7 +189,9 @@ impl Vendor {
         let places: &[_] = match self {
             Self::DingTalk => &["/text/content", "/markdown/text", "/link/text"],
             Self::WeCom => &["/text/content", "/markdown/content"],
-            Self::Feishu => &["/content/text", "/card/elements/0/content"],
+            Self::Feishu => {
+                &["/content/text", "/card/body/elements/0/content", "/card/elements/0/content"]
+            }
             Self::Slack => &["/text", "/blocks/0/text/text"],
         };
         places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or_default().into()
@@ -194,12 +206,15 @@ impl Vendor {
             Self::Slack => text.chars().count() <= 40_000,
         };
         let is_json = request.headers["content-type"].starts_with("application/json");
-        match () {
-            () if !request.target.starts_with(&self.target()) => Verdict::BadToken,
-            () if !self.is_signed(request, json) => Verdict::BadSignature,
-            () if text.trim().is_empty() || text.contains(Robot::BANNED) => Verdict::BadMessage,
-            () if is_sound && is_json => Verdict::Accepted,
-            () => Verdict::BadMessage,
+        let is_allowed = !text.trim().is_empty() && !text.contains(Robot::BANNED);
+        if !request.target.starts_with(&self.target()) {
+            Verdict::BadToken
+        } else if !self.is_signed(request, json) {
+            Verdict::BadSignature
+        } else if is_sound && is_json && is_allowed {
+            Verdict::Accepted
+        } else {
+            Verdict::BadMessage
         }
     }
 
@@ -222,13 +237,20 @@ impl Vendor {
     }
 
     fn respond(self, verdict: Verdict) -> Response {
-        let words = ["ok", "send too fast", "token is not exist", "sign not match", "bad content"];
-        let words = words[verdict as usize];
+        let words = match verdict {
+            Verdict::Accepted => "ok",
+            Verdict::TooFast => "send too fast",
+            Verdict::BadToken => "token is not exist",
+            Verdict::BadSignature => "sign not match",
+            Verdict::BadMessage => "bad content",
+            Verdict::NoKeyword => "keywords not in content",
+        };
+        // In the order of the verdicts.
         let code = match self {
-            Self::DingTalk => [0, 410_100, 300_005, 310_000, 430_101],
-            Self::WeCom => [0, 45_009, 93_000, 93_000, 40_058],
-            Self::Feishu => [0, 11_232, 19_001, 19_021, 9499],
-            Self::Slack => [200, 429, 404, 403, 400],
+            Self::DingTalk => [0, 410_100, 300_005, 310_000, 430_101, 310_000],
+            Self::WeCom => [0, 45_009, 93_000, 93_000, 40_058, 40_058],
+            Self::Feishu => [0, 11_232, 19_001, 19_021, 9499, 19_024],
+            Self::Slack => [200, 429, 404, 403, 400, 400],
         }[verdict as usize];
         match self {
             Self::Slack if code == 429 => Response::new(429, words).header("retry-after", 30),

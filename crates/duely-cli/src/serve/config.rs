@@ -1,7 +1,7 @@
 //! What `duely.toml` says, checked.
 
 use crate::config_file::File;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use duely::{Listener, Settings};
 use duely_deliver::{Delivery, Relay, check_distinct};
 use duely_server::{Role, Token};
@@ -46,7 +46,8 @@ impl Config {
             config.tokens.push(table.get_ref().token().map_err(|e| file.blame(table.span(), e))?);
         }
         for (name, table) in queues {
-            let (span, name) = (name.span(), name.into_inner());
+            let span = name.span();
+            let name = name.into_inner();
             duely_syntax::check_name("queue", &name).map_err(|e| file.blame(span, e))?;
             config.settings.push((name.clone(), table.settings(&file)?));
             if let Some((key, delivery)) = table.deliver {
@@ -68,6 +69,24 @@ impl Config {
         config.relays = relay.into_iter().map(Spanned::into_inner).collect();
         Ok(config)
     }
+
+    /// Refuses the tables that cannot work on the store at this URL.
+    pub(super) fn check_store(&self, url: &str) -> Result<()> {
+        let is_rabbitmq = url.trim().to_ascii_lowercase().starts_with("amqp");
+        if !is_rabbitmq {
+            return Ok(());
+        }
+        if let Some((queue, ..)) = self.deliveries.iter().find(|(_, it, _)| it.needs_keys()) {
+            bail!(
+                "delivery of queue `{queue}`: a robot, or a choice of destinations, needs keys, \
+                 which RabbitMQ has not; use a SQLite or Redis store"
+            );
+        }
+        if !self.relays.is_empty() {
+            bail!("a relay holds its messages in a SQLite or Redis store, and `store` is RabbitMQ");
+        }
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]
@@ -81,8 +100,14 @@ struct TokenTable {
 
 impl TokenTable {
     fn token(&self) -> Result<Token, duely_server::Error> {
-        let token = Token::new(&self.token, self.roles.iter().copied())?;
-        self.queues.iter().try_fold(self.name.iter().fold(token, Token::name), Token::queues)
+        let mut token = Token::new(&self.token, self.roles.iter().copied())?;
+        if let Some(name) = &self.name {
+            token = token.name(name);
+        }
+        match &self.queues {
+            Some(queues) => token.queues(queues),
+            None => Ok(token),
+        }
     }
 }
 

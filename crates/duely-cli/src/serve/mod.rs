@@ -42,7 +42,10 @@ impl Args {
         let path = global.config_file();
         let mut config = path.map(Config::load).transpose().map_err(usage)?.unwrap_or_default();
         let store = global.store.clone().or(config.store.take());
-        store.iter().try_for_each(Duely::check_url)?;
+        if let Some(url) = &store {
+            Duely::check_url(url)?;
+            config.check_store(url).map_err(usage)?;
+        }
         let address = address(self.listen.as_deref().or(config.listen.as_deref()))?;
         let auth = auth(std::mem::take(&mut config.tokens), address, store.is_some())?;
         if self.check {
@@ -51,18 +54,21 @@ impl Args {
             return output::answer(global, json!({ "valid": true, "config": path }), verdict);
         }
 
-        let (signals, stop) = (Stop::default(), CancellationToken::new());
+        let signals = Stop::default();
+        let stop = CancellationToken::new();
         tokio::spawn(pass_on(signals.clone(), stop.clone()));
         let serving = async {
             let listener = TcpListener::bind(address).await;
             let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-            let (url, metrics) =
-                (format!("http://{}", listener.local_addr()?), Metrics::install()?);
+            let url = format!("http://{}", listener.local_addr()?);
+            let metrics = Metrics::install()?;
             let Some(duely) = stop.run_until_cancelled(open(store, &config)).await else {
                 return Ok(());
             };
-            let (duely, file) = (duely?, path.map(Path::to_string_lossy));
-            let (store, namespace) = (duely.to_string(), duely.namespace());
+            let duely = duely?;
+            let store = duely.to_string();
+            let namespace = duely.namespace();
+            let file = path.map(Path::to_string_lossy);
             tracing::info!(url, store, namespace, config = file.as_deref(), "serving");
             // A server outlives the reader of its output.
             output::answer(global, json!({ "url": url }), format!("listening on {url}")).ok();
@@ -129,11 +135,15 @@ async fn run(
     for relay in &config.relays {
         parts.push(relay.run(duely.clone(), stop.cancelled()).err_into().boxed_local());
     }
-    let server = config.max_connections.into_iter().fold(server, Server::max_connections);
+    if let Some(most) = config.max_connections {
+        server = server.max_connections(most);
+    }
     let stopping = stop.cancelled();
     parts.push(async move { server.serve(listener, stopping).await }.map(Ok).boxed_local());
-    join_all(parts.into_iter().map(|part| part.inspect(|_| stop.cancel())))
-        .await
-        .into_iter()
-        .collect()
+    let then_stop = async |part: LocalBoxFuture<'_, Result<()>>| {
+        let outcome = part.await;
+        stop.cancel();
+        outcome
+    };
+    join_all(parts.into_iter().map(then_stop)).await.into_iter().collect()
 }

@@ -72,6 +72,9 @@ fn a_mistake_is_named_with_its_line_and_without_any_secret() {
         (&format!("{hook}url = 'hush'"), "line 1: delivery of queue `q`"),
         (&format!("{hook}url = 'http://127.0.0.1/hush'\ntemplate = 'no.j2'"), "no.j2"),
         (&format!("[queues.a.deliver]\n{robot}\n[queues.b.deliver]\n{robot}"), "the same robot"),
+        (&format!("store = 'amqp://h'\n[queues.a.deliver]\n{robot}"), "queue `a`: a robot, or"),
+        (&format!("store = 'amqps://u:hush@h'\n{relay}"), "`store` is RabbitMQ"),
+        (&format!("{hook}url = 'http://127.0.0.1/'\nheaders.'x-key: hush' = ''"), "not valid"),
         (&relay.repeat(2), "line 5: `from` names the queue of another relay"),
     ] {
         let (code, printed) = Site::with_config(config).check(&[]);
@@ -87,4 +90,23 @@ fn checking_opens_no_store() {
     let site = Site::new();
     assert_eq!(site.check(&[]).0, 0);
     assert_eq!(site.folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn on_rabbitmq_a_webhook_passes_the_check_unless_it_needs_keys() {
+    let hook = "[queues.q.deliver]\nkind = 'webhook'\nurl = 'http://127.0.0.1/a'\n";
+    let store = ["--store", "amqp://127.0.0.1"];
+    assert_eq!(Site::with_config(hook).check(&store).0, 0);
+    let keyed = format!("{hook}to.b.url = 'http://127.0.0.1/b'");
+    let (code, printed) = Site::with_config(keyed).check(&store);
+    assert!(code == 2 && printed.contains("use a SQLite or Redis store"), "{printed}");
+}
+
+#[test]
+fn a_template_with_an_unknown_filter_fails_the_check() {
+    let table = "kind = 'slack', url = 'http://127.0.0.1/a', template = 'x.j2'";
+    let site = Site::with_config(format!("queues.q.deliver = {{ {table} }}"));
+    site.write("x.j2", "{% for alert in alerts %}\n{{ alert.at | date }}{% endfor %}");
+    let (code, printed) = site.check(&[]);
+    assert!(code == 2 && printed.contains("unknown filter `date` (in x.j2:2)"), "{printed}");
 }

@@ -1,5 +1,5 @@
 use crate::rig::{Served, Site, answer, hook, posts};
-use duely_testbed::{Redis, eventually};
+use duely_testbed::{Endpoint, Redis, Response, eventually};
 use serde_json::json;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -71,4 +71,47 @@ async fn two_servers_on_one_redis_deliver_each_job_once_though_one_restarts() {
     assert_eq!(posts(&hook), (100..400).map(|n| format!("/ {n}")).collect::<Vec<_>>());
     let metrics = second.get("/metrics").await;
     assert!(metrics.as_str().unwrap().contains(r#"duely_lateness_seconds_bucket{queue="q",le="#));
+}
+
+/// As in a container that holds nothing but the program.
+fn without_ca_roots(url: &str) -> Site {
+    let site =
+        Site::with_config(format!("queues.q.deliver = {{ kind = 'webhook', url = '{url}' }}"));
+    site.write("none.pem", "");
+    site.variable("SSL_CERT_FILE", "none.pem")
+}
+
+#[tokio::test]
+async fn plain_http_needs_no_ca_roots() {
+    let hook = hook();
+    let site = without_ca_roots(&hook.url("/"));
+    let server = site.start(&[]);
+    server.post("/v1/queues/q/jobs", "1").await;
+    eventually("it arrives", async || posts(&hook) == ["/ 1"]).await;
+}
+
+// Other systems keep their roots where no variable hides them.
+#[cfg(target_os = "linux")]
+#[test]
+fn https_without_ca_roots_is_refused_with_the_remedy() {
+    let (code, printed) = without_ca_roots("https://127.0.0.1/").check(&[]);
+    assert!(code == 2 && printed.contains("install the system's CA certificates"), "{printed}");
+}
+
+#[tokio::test]
+async fn a_200_that_fails_success_is_logged_without_the_credential_that_it_repeats() {
+    let hook = Endpoint::start(|request| {
+        let message = format!("bad login {}", request.headers["authorization"]);
+        Response::new(200, json!({ "code": 500, "msg": message }))
+    });
+    let url = hook.url("/").replace("://", "://me:hunter2@");
+    let table = format!("kind = 'webhook', url = '{url}', success = {{ code = [0, 200] }}");
+    let site = Site::with_config(format!("[queues.q]\nattempts = 1\ndeliver = {{ {table} }}"));
+    let mut server = site.start(&[]);
+    server.post("/v1/queues/q/jobs", "1").await;
+    eventually("it is dead", async || server.get("/v1/queues/q").await["dead"] == 1).await;
+
+    let log = server.stop();
+    let credential = hook.requests()[0].headers["authorization"].replace("Basic ", "");
+    assert!(log.contains("code 500: bad login …") && !log.contains(&credential), "{log}");
 }

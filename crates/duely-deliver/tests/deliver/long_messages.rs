@@ -1,4 +1,4 @@
-use crate::rig::{Rig, errcode, to};
+use crate::rig::{Rig, errcode, parse, render, to};
 use duely::Settings;
 use duely_testbed::{Robot, Vendor};
 use std::convert::identity;
@@ -94,4 +94,43 @@ async fn parts_need_no_room_in_a_full_queue() {
     rig.send("ops", [dense(9000), Robot::BANNED.to_lowercase()]).await;
     rig.run_for(60).await;
     assert_eq!(robot.texts().concat(), dense(9000) + "banned");
+}
+
+#[tokio::test]
+async fn every_part_carries_the_robots_keyword_and_still_fits() {
+    for vendor in [Vendor::DingTalk, Vendor::Feishu] {
+        let mut rig = Rig::new().await;
+        let robot = rig.robot(vendor);
+        robot.require_keyword("告警");
+        rig.start(&to(vendor, &[("ops", &robot)]).keyword("告警").digest()).await;
+        let long = format!("告警{}", dense(70_000));
+        rig.send("ops", [&long, "a", "b"]).await;
+        rig.run_for(600).await;
+
+        let texts = robot.texts();
+        assert_eq!((texts.len(), rig.attempts().await), (robot.requests().len(), vec![1; 3]));
+        assert!(texts.concat().replace("\n\n告警", "") == long + "a\n\nb");
+        assert_eq!(texts[0].matches("告警").count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_destinations_own_keyword_wins() {
+    let mut rig = Rig::new().await;
+    let robot = rig.robot(Vendor::WeCom);
+    let own = format!("to.ops = {{ url = '{}', keyword = 'own' }}", robot.url());
+    rig.start(&parse(&format!("kind = 'wecom'\nkeyword = 'shared'\n{own}"))).await;
+    rig.send("ops", ["hello"]).await;
+    rig.run_for(1).await;
+    assert_eq!(robot.texts(), ["hello\n\nown"]);
+}
+
+#[tokio::test]
+async fn a_cut_never_parts_a_mark_from_its_escape() {
+    for padding in ["", "x"] {
+        let payload = serde_json::json!({ "a": format!("{padding}{}", "*".repeat(20_000)) });
+        let (_, robot) = render(Vendor::DingTalk, "x.md.j2", "{{ a }}", payload).await;
+        let escaped = robot.texts().into_iter().map(|part| part.matches(r"\*").count());
+        assert_eq!(escaped.sum::<usize>(), 20_000);
+    }
 }

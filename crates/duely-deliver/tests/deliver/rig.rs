@@ -7,6 +7,7 @@ use duely_testbed::{Response, Robot, Vendor};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
+use tempfile::TempDir;
 
 pub(crate) struct Rig {
     pub test: Harness,
@@ -90,6 +91,29 @@ pub(crate) fn to(vendor: Vendor, robots: &[(&str, &Robot)]) -> Delivery {
         None => delivery.to(key, robot.url()),
     };
     robots.iter().fold(parse(&format!("kind = '{}'", vendor.kind())), add)
+}
+
+/// The folder holds the template, and must last until the listener is made.
+pub(crate) fn with_template(delivery: Delivery, name: &str, source: &str) -> (Delivery, TempDir) {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join(name), source).unwrap();
+    (delivery.template(folder.path().join(name)), folder)
+}
+
+/// Delivers one payload to a robot, through a template with this name and source.
+pub(crate) async fn render(
+    vendor: Vendor,
+    name: &str,
+    source: &str,
+    payload: impl ToString,
+) -> (Rig, Robot) {
+    let mut rig = Rig::new().await;
+    let robot = rig.robot(vendor);
+    let delivery = to(vendor, &[("ops", &robot)]).tz("Asia/Shanghai");
+    rig.start(&with_template(delivery, name, source).0).await;
+    rig.send("ops", [payload]).await;
+    rig.run_for(60).await;
+    (rig, robot)
 }
 
 pub(crate) fn numbered(count: usize) -> Vec<String> {

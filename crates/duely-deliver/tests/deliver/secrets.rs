@@ -1,4 +1,5 @@
 use crate::rig::{Rig, assert_says};
+use data_encoding::BASE64;
 use duely::{JobState, Settings};
 use duely_deliver::{Delivery, Kind, Relay};
 use duely_testbed::{Endpoint, Response, free_port};
@@ -51,9 +52,51 @@ async fn neither_a_failed_connection_nor_an_echo_puts_a_secret_in_a_listing() {
         let dead = rig.jobs(JobState::Dead).await;
         let listing = serde_json::to_string(&dead).unwrap();
         assert_eq!(dead.len(), 6);
-        assert_says(&listing, "cannot POST ***");
+        assert_says(&listing, "cannot POST …");
         assert_says(&listing, "Connection refused");
         assert_hides(listing);
         assert_says(serde_json::to_string(&dead[0].with_secrets()).unwrap(), HIDDEN);
+    }
+}
+
+/// Ways in which a receiver may spell a credential that it repeats.
+const SPELLINGS: [fn(&str) -> String; 7] = [
+    |text| text.into(),
+    |text| text.replace('/', r"\/"),
+    |text| text.to_uppercase(),
+    |text| text[..text.len() - 3].into(),
+    |text| BASE64.encode(text.as_bytes()),
+    |text| text.bytes().map(|byte| format!("%{byte:02X}")).collect(),
+    |text| text.bytes().map(|byte| format!("&#{byte};")).collect(),
+];
+
+#[tokio::test]
+async fn an_echo_is_left_out_however_it_is_spelled() {
+    for spell in SPELLINGS {
+        for (kind, status, reply, reason) in [
+            (Kind::Webhook, 401, "bad key ECHO", "HTTP 401 Unauthorized: bad key …"),
+            (
+                Kind::Webhook,
+                410,
+                r#"{"code":7,"msg":"bad key ECHO"}"#,
+                "HTTP 410 Gone: code 7: bad key …",
+            ),
+            (Kind::Webhook, 500, r#"{"request":"ECHO"}"#, "HTTP 500 Internal Server Error"),
+            (Kind::WeCom, 200, r#"{"errcode":93000,"errmsg":"ECHO"}"#, "the robot answered 93000"),
+        ] {
+            let echo = Endpoint::start(move |request| {
+                let credentials = ["authorization", "x-key", "x-words"];
+                let echoed = credentials.map(|name| spell(&request.headers[name])).join(" ");
+                Response::new(status, reply.replace("ECHO", &echoed))
+            });
+            let url = echo.url("/").replace("://", &format!("://me:{HIDDEN}@"));
+            let delivery = Delivery::new(kind).url(url).header("x-key", "k3y/9f+Zq/x7w");
+            let mut rig = Rig::new().await;
+            rig.start(&delivery.header("x-words", "open-the-gateway")).await;
+            rig.queue.set(Settings::new().attempts(1)).await.unwrap();
+            rig.job("x").await.unwrap();
+            rig.run_for(1).await;
+            assert_eq!(rig.reasons().await, [reason], "{}", spell("a/b/c"));
+        }
     }
 }

@@ -1,48 +1,36 @@
-use crate::rig::{Rig, assert_says, to};
+use crate::rig::{Rig, assert_says, render, to, with_template};
 use duely_deliver::{Delivery, Kind};
-use duely_testbed::{Endpoint, Response, Robot, Vendor};
+use duely_testbed::{Endpoint, Response, Vendor};
 use serde_json::json;
-use tempfile::TempDir;
 
-fn with_template(delivery: Delivery, name: &str, source: &str) -> (Delivery, TempDir) {
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join(name), source).unwrap();
-    (delivery.template(folder.path().join(name)), folder)
-}
-
-async fn render(vendor: Vendor, name: &str, source: &str, payload: impl ToString) -> (Rig, Robot) {
-    let mut rig = Rig::new().await;
-    let robot = rig.robot(vendor);
-    rig.start(&with_template(to(vendor, &[("ops", &robot)]), name, source).0).await;
-    rig.send("ops", [payload]).await;
-    rig.run_for(60).await;
-    (rig, robot)
-}
+const RECIPE: &str = include_str!("../../templates/alertmanager.md.j2");
 
 #[tokio::test]
-async fn the_recipe_takes_alertmanagers_webhook_to_each_vendor_as_markdown() {
-    let expected = "### FIRING: DiskFull (2)
+async fn the_recipe_takes_alertmanagers_webhook_to_each_vendor_in_its_own_markdown() {
+    let markdown = "### FIRING: DiskFull (2)
 
-**DiskFull** is firing on db_1:9100 (critical)
+**DiskFull** is firing
 
 - description: It grew all night.
 - summary: 磁盘 is 97% full
-- since: 2027-01-02T03:04:05Z
+- instance: db_1:9100
+- mountpoint: /var
+- severity: critical
+- since: 2027-01-02 11:04:05 +08:00
 
 **DiskFull** is resolved
 
-- since: 2027-01-02T01:00:00Z";
-    let marks = [
-        ("/markdown/title", json!("FIRING: DiskFull (2)")),
-        ("/msgtype", json!("markdown")),
-        ("/card/elements/0/tag", json!("markdown")),
-        ("/mrkdwn", json!(true)),
-    ];
-    for (vendor, (place, mark)) in Vendor::ALL.into_iter().zip(marks) {
-        let recipe = |it: Delivery| it.template("templates/alertmanager.md.j2");
-        let (mut rig, robot) = Rig::with(vendor, recipe).await;
-        rig.job(include_str!("alertmanager.json")).await.unwrap();
-        rig.run_for(1).await;
+- since: 2027-01-02 09:00:00 +08:00
+- until: 2027-01-02 10:00:00 +08:00";
+    let with_hard_breaks = markdown.replace("\n- ", "  \n- ").replace("\n  \n", "\n\n");
+    let mrkdwn = markdown.replace("### FIRING: DiskFull (2)", "*FIRING: DiskFull (2)*");
+    for (vendor, expected, place, mark) in [
+        (Vendor::DingTalk, &*with_hard_breaks, "/markdown/title", json!("FIRING: DiskFull (2)")),
+        (Vendor::WeCom, markdown, "/msgtype", json!("markdown")),
+        (Vendor::Feishu, markdown, "/card/schema", json!("2.0")),
+        (Vendor::Slack, &mrkdwn.replace("**", "*"), "/mrkdwn", json!(true)),
+    ] {
+        let (_, robot) = render(vendor, "x.md.j2", RECIPE, include_str!("alertmanager.json")).await;
         assert_eq!(robot.texts(), [expected]);
         assert_eq!(robot.posts()[0].json.pointer(place), Some(&mark));
     }
@@ -51,23 +39,7 @@ async fn the_recipe_takes_alertmanagers_webhook_to_each_vendor_as_markdown() {
 #[test]
 fn the_manual_shows_the_recipe_as_it_is() {
     let manual = include_str!("../../../../docs/delivery.md");
-    assert!(manual.contains(include_str!("../../templates/alertmanager.md.j2")));
-}
-
-#[tokio::test]
-async fn values_stay_text_while_the_templates_own_markup_works() {
-    let source = "{% macro say(it) %}{{ it }}{% endmacro %}<!here> {{ say(a) }} {{ b | safe }}";
-    let expected = [
-        r"\<!channel> \[x\](y) \*z_1",
-        "\u{200b}<\u{200b}!channel> \u{200b}[\u{200b}x\u{200b}]\u{200b}(y) \u{200b}*\u{200b}z_1",
-        "&#60;!channel> &#91;x&#93;(y) &#42;z_1",
-        "&lt;!channel&gt; [x](y) *z_1",
-    ];
-    for (vendor, expected) in Vendor::ALL.into_iter().zip(expected) {
-        let payload = json!({ "a": "<!channel> [x](y) *z_1", "b": "**{{ a }}**" });
-        let (_, robot) = render(vendor, "x.md.j2", source, payload).await;
-        assert_eq!(robot.texts(), [format!("<!here> {expected} **{{{{ a }}}}**")]);
-    }
+    assert!(manual.contains(RECIPE));
 }
 
 #[tokio::test]
@@ -80,16 +52,6 @@ async fn a_json_template_writes_the_vendors_own_message() {
 }
 
 #[tokio::test]
-async fn tojson_keeps_a_value_text() {
-    let payload = || json!({ "a": "<!here>" });
-    let (_, robot) =
-        render(Vendor::Slack, "x.json.j2", r#"{"text": {{ a | tojson }} }"#, payload()).await;
-    assert_eq!(robot.posts()[0].json, json!({ "text": "&lt;!here&gt;" }));
-    let (_, robot) = render(Vendor::Slack, "x.txt.j2", "got {{ a | tojson }}", payload()).await;
-    assert_eq!(robot.texts(), [r#"got "&lt;!here&gt;""#]);
-}
-
-#[tokio::test]
 async fn a_template_as_windows_saves_it_renders_the_same() {
     let source = "\u{feff}{{ payload[0] }}\r\n{{ payload[1] }}{{ payload[2] }}\r\n";
     let (_, robot) = render(Vendor::WeCom, "X.TXT", source, r#"["*a*", 2, null]"#).await;
@@ -97,9 +59,80 @@ async fn a_template_as_windows_saves_it_renders_the_same() {
 }
 
 #[tokio::test]
-async fn a_payload_that_is_not_json_goes_as_plain_text() {
-    let (_, robot) = render(Vendor::DingTalk, "x.md.j2", "{{ a }}", "just *words*").await;
-    assert_eq!(robot.posts()[0].json["text"]["content"], "just *words*");
+async fn half_an_emoji_does_not_take_a_payload_past_its_template() {
+    for (cut, shown) in [
+        (r"hi \ud83d", "hi \u{fffd}"),
+        (r"\ude00\ud83d\ude00", "\u{fffd}😀"),
+        (r"\\ud83d", r"\ud83d"),
+    ] {
+        let payload = format!(r#"{{"text":"<!channel>","email":"private","x":"{cut}"}}"#);
+        let (_, robot) = render(Vendor::Slack, "x.j2", "{{ text }} {{ x }}", payload).await;
+        let expected = json!({ "text": format!("&lt;!channel&gt; {shown}"), "mrkdwn": false });
+        assert_eq!(robot.posts()[0].json, expected);
+    }
+}
+
+#[tokio::test]
+async fn broken_json_is_dead_and_is_never_shown_as_text() {
+    let too_deep = format!(r#"{{"text":"private","a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for payload in [
+        r#"{"text":"private""#,
+        r#"{"text":"private","n":NaN}"#,
+        r#"{"text":"private","n":1e999}"#,
+        "{'text': 'private'}",
+        r#"[{"text":"private"},]"#,
+        r#""{\"text\":\"private\"}""#,
+        &too_deep,
+    ] {
+        let (rig, robot) = render(Vendor::Slack, "x.j2", "{{ plain_text }}", payload).await;
+        let reason = &rig.reasons().await[0];
+        assert!(reason.contains("JSON") && !reason.contains("private"), "{reason}");
+        assert_eq!(robot.requests().len(), 0, "{payload}");
+    }
+}
+
+#[tokio::test]
+async fn plain_text_goes_only_through_a_template_that_prints_it() {
+    let payload = "[FIRING] *words*";
+    let (_, robot) = render(Vendor::DingTalk, "x.md.j2", RECIPE, payload).await;
+    assert_eq!(robot.texts(), [r"\[FIRING\] \*words\*"]);
+
+    let (rig, robot) = render(Vendor::DingTalk, "x.md.j2", "got {{ a }}", payload).await;
+    assert_says(&rig.reasons().await[0], "to take other text, print `plain_text`");
+    assert_eq!(robot.requests().len(), 0);
+}
+
+#[tokio::test]
+async fn the_time_filter_prints_in_the_deliverys_zone_or_in_its_own() {
+    let payload = json!({ "at": "2027-07-02T03:04:05.678Z", "unix": 1_798_902_245, "odd": "soon" });
+    for (source, expected) in [
+        ("{{ at | time }}", "2027-07-02 11:04:05 +08:00"),
+        ("{{ at | time('America/New_York') }}", "2027-07-01 23:04:05 -04:00"),
+        ("{{ at | time(format='%H:%M') }}", "11:04"),
+        ("{{ unix | time(tz='UTC', format='%F %T') }}", "2027-01-02 15:04:05"),
+        ("{{ odd | time }}{{ missing | time }}", "soon"),
+    ] {
+        let (_, robot) = render(Vendor::WeCom, "x.j2", source, &payload).await;
+        assert_eq!(robot.texts(), [expected], "{source}");
+    }
+}
+
+#[tokio::test]
+async fn loops_macros_and_blocks_work_as_in_jinja() {
+    let source = "
+        {%- macro item(name, mark='!') %}{{ name | title }}{{ mark }}{{ caller() }}{% endmacro %}
+        {%- set seen = namespace(count=0) %}
+        {%- for node in tree recursive %}
+            {%- set seen.count = seen.count + 1 %}
+            {%- call item(node.name) %}{{ loop.cycle('x', 'y') }}{% endcall %}
+            {%- if node.under %}({{ loop(node.under) }}){% endif %}
+        {%- else %}none{% endfor %}
+        {%- block end %} {{ tree | map(attribute='name') | join('+') }}{% endblock %}
+        {{- ' many' if 1 < seen.count < 9 and seen.count in range(5) else ' few' }}
+        {%- filter upper %} {{ '%3d' | format(seen.count) | replace(' ', 'o') }}{% endfilter %}";
+    let tree = json!([{ "name": "a", "under": [{ "name": "b" }] }, { "name": "c" }]);
+    let (rig, robot) = render(Vendor::WeCom, "x.j2", source, json!({ "tree": tree })).await;
+    assert_eq!(robot.texts(), ["A!x(B!x)C!y a+c many OO3"], "{:?}", rig.reasons().await);
 }
 
 #[tokio::test]
@@ -125,30 +158,57 @@ fn a_missing_or_broken_template_is_refused_at_start_up() {
     assert_says(refusal(broken), "(in x.j2:3)");
 }
 
+#[test]
+fn a_name_that_does_not_exist_is_refused_at_start_up_even_on_a_rare_branch() {
+    let slack = Delivery::new(Kind::Slack).url("http://127.0.0.1:1/");
+    for (mistake, cause) in [
+        ("{{ a | uppper }}", "unknown filter `uppper` (in x.j2:2)"),
+        ("{% macro m() %}{{ a | date }}{% endmacro %}", "unknown filter `date`"),
+        ("{% block b %}{{ a | date }}{% endblock %}", "unknown filter `date`"),
+        ("{{ a | map('uppper') }}", "unknown filter `uppper`"),
+        ("{{ a is missing }}", "unknown test `missing`"),
+        ("{{ a | selectattr('b', 'equals', 1) }}", "unknown test `equals`"),
+        ("{{ now() }}", "unknown function `now`"),
+        ("{{ labels.items() }}", "unknown method `items`"),
+        ("{% include 'other.j2' %}", "a template is one file"),
+        ("{{ a | time('Asia/Beijing') }}", "no zone has that name"),
+        ("{{ a | time(tz='Asia/Beijing') }}", "no zone has that name"),
+    ] {
+        let source = format!("{{% if rare %}}\n{mistake}{{% endif %}}");
+        let (delivery, _folder) = with_template(slack.clone(), "x.j2", &source);
+        assert_says(delivery.listener("q", "".as_ref()).expect_err(mistake), cause);
+    }
+}
+
 #[tokio::test]
-async fn a_webhook_gets_what_the_template_wrote() {
+async fn a_webhook_gets_what_the_template_wrote_and_nothing_else() {
     let (mut rig, hook) = (Rig::new().await, Endpoint::start(|_| Response::new(204, "")));
     let delivery = Delivery::new(Kind::Webhook).url(hook.url("/"));
     rig.start(&with_template(delivery, "x.json.j2", r#"{"event": {{ payload }}}"#).0).await;
     rig.job(json!({ "a": "<b>" })).await.unwrap();
+    rig.job("not JSON").await.unwrap();
     rig.run_for(1).await;
-    assert_eq!(hook.requests()[0].body, br#"{"event": {"a":"<b>"}}"#);
+
+    let [request] = &hook.requests()[..] else { panic!("one request") };
+    assert_eq!(request.body, br#"{"event": {"a":"<b>"}}"#);
+    assert_says(&rig.reasons().await[0], "not a JSON object or array");
 }
 
 #[tokio::test]
 async fn a_digest_merges_plain_text_with_a_templates_and_keeps_it_text() {
-    for (vendor, name, plain) in [
-        (Vendor::DingTalk, "x.md.j2", "\\<!here> \\*a  \nb"),
-        (Vendor::Feishu, "x.md.j2", "&#60;!here> &#42;a\nb"),
-        (Vendor::Slack, "x.md.j2", "&lt;!here&gt; *a\nb"),
-        (Vendor::Slack, "x.j2", "&lt;!here&gt; *a\nb"),
+    let source = "{% if plain_text %}{{ plain_text }}{% else %}**{{ n }}**{% endif %}";
+    for (vendor, name, expected) in [
+        (Vendor::DingTalk, "x.md.j2", ["\\<!here> \\*a  \nb", "**7**"]),
+        (Vendor::Feishu, "x.md.j2", ["&#60;!here> &#42;a\nb", "**7**"]),
+        (Vendor::Slack, "x.md.j2", ["&lt;!here&gt; *a\nb", "*7*"]),
+        (Vendor::Slack, "x.j2", ["&lt;!here&gt; *a\nb", "**7**"]),
     ] {
         let mut rig = Rig::new().await;
         let robot = rig.robot(vendor);
         let delivery = to(vendor, &[("ops", &robot)]).digest();
         rig.send("ops", ["<!here> *a\nb", r#"{"n": 7}"#].repeat(50)).await;
-        rig.start(&with_template(delivery, name, "**{{ n }}**").0).await;
+        rig.start(&with_template(delivery, name, source).0).await;
         rig.run_for(600).await;
-        assert_eq!(robot.texts(), [[plain, "**7**"].repeat(50).join("\n\n")], "{vendor:?}");
+        assert_eq!(robot.texts(), [expected.repeat(50).join("\n\n")], "{vendor:?}");
     }
 }

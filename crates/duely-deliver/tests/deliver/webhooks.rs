@@ -1,4 +1,4 @@
-use crate::rig::{Rig, assert_says, numbered, python};
+use crate::rig::{Rig, assert_says, numbered, parse, python};
 use duely::{JobState, Reason, Settings};
 use duely_deliver::{Delivery, Kind};
 use duely_testbed::{Endpoint, Response, eventually};
@@ -74,9 +74,12 @@ async fn retry_after_is_honoured_and_a_429_that_has_it_costs_no_attempt() {
     let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(2));
     for (status, header, seconds, attempts) in [
         (429, "120", 120..=120, 1),
+        (429, "60.5", 60..=60, 1),
         (503, "120", 120..=120, 2),
         (503, &date, 6600..=7200, 2),
         (429, "0", 1..=1, 1),
+        (429, "-5", 1..=1, 1),
+        (429, "NaN", 0..=2, 2),
         (429, "18446744073709551615", 86_400..=86_400, 1),
         (429, "soon", 0..=2, 2),
     ] {
@@ -93,15 +96,55 @@ async fn retry_after_is_honoured_and_a_429_that_has_it_costs_no_attempt() {
 
 #[tokio::test]
 async fn why_quotes_the_429_that_holds_a_job_with_a_key_or_without() {
-    let answer = || Response::new(429, "slow down").header("retry-after", "120");
-    let (mut rig, _hook) = hooked(vec![answer(), answer()], identity).await;
-    rig.job("x").id("keyless").await.unwrap();
-    rig.job("x").id("keyed").key("k").await.unwrap();
-    rig.run_for(60).await;
-    for (id, reason) in [("keyless", Reason::Retrying), ("keyed", Reason::Throttled)] {
-        let why = rig.queue.why(id).await.unwrap().unwrap();
+    for (key, reason) in [(None, Reason::Retrying), (Some("k"), Reason::Throttled)] {
+        let answer = Response::new(429, "slow down").header("retry-after", "120");
+        let (mut rig, _hook) = hooked(vec![answer], identity).await;
+        let job = rig.job("x").id("held");
+        key.into_iter().fold(job, |job, key| job.key(key)).await.unwrap();
+        rig.run_for(60).await;
+
+        let why = rig.queue.why("held").await.unwrap().unwrap();
         assert_eq!(why.reason, reason);
         assert_says(why, "Z, after: HTTP 429 Too Many Requests: slow down");
+    }
+}
+
+#[tokio::test]
+async fn by_default_a_job_outlasts_an_outage_of_three_days() {
+    let (mut rig, _hook) = hooked(vec![Response::new(500, ""); 100], identity).await;
+    rig.job("x").await.unwrap();
+    rig.run_for(3 * 86_400).await;
+    assert_eq!(rig.jobs(JobState::Scheduled).await.len(), 1);
+    rig.run_for(2 * 86_400).await;
+    assert_eq!(rig.reasons().await, ["HTTP 500 Internal Server Error"]);
+}
+
+#[tokio::test]
+async fn success_says_what_the_body_of_a_200_must_be() {
+    for (success, body, is_done) in [
+        ("{ code = 0 }", r#"{"code":0,"data":null}"#, true),
+        ("{ code = 0 }", "\u{feff}{\"code\":\"0\"}\r\n", true),
+        ("{ code = [0, 200] }", r#"{"code":200}"#, true),
+        ("{ result.ok = true }", r#"{"result":{"ok":true}}"#, true),
+        ("'SUCCESS'", "SUCCESS\n", true),
+        ("{ code = 0 }", r#"{"code":500,"msg":"系统繁忙"}"#, false),
+        ("{ code = 0, ok = true }", r#"{"code":0}"#, false),
+        ("{ code = 0 }", "<html>Log in</html>", false),
+        ("{ code = 0 }", "", false),
+        ("'SUCCESS'", "NO SUCCESS", false),
+    ] {
+        let hook = Endpoint::start(move |_| Response::new(200, body));
+        let mut rig = Rig::new().await;
+        rig.start(&parse(&format!("kind = 'webhook'\nsuccess = {success}")).url(hook.url("/")))
+            .await;
+        rig.job("x").await.unwrap();
+        rig.run_for(0).await;
+
+        let state = if is_done { JobState::Done } else { JobState::Scheduled };
+        let [job] = &rig.jobs(state).await[..] else { panic!("{success}: {body}") };
+        if body.contains("500") {
+            assert_says(job.last_error().unwrap(), "`success`: HTTP 200 OK: code 500: 系统繁忙");
+        }
     }
 }
 
@@ -157,7 +200,7 @@ async fn an_endless_reply_is_read_only_at_its_start() {
     rig.run_for(0).await;
 
     let error = rig.jobs(JobState::Scheduled).await[0].last_error().unwrap().to_owned();
-    assert!(error.len() == 400 && !error.contains(char::is_control), "{error}");
+    assert_eq!(error, "HTTP 500 Internal Server Error");
     assert!(writer.await.unwrap() < 64 << 20);
 }
 
