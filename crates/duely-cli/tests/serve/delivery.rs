@@ -1,5 +1,5 @@
 use crate::rig::{Served, Site, answer, hook, posts};
-use duely_testbed::{Endpoint, Redis, Response, eventually};
+use duely_testbed::{Endpoint, RabbitMq, Redis, Response, eventually};
 use serde_json::json;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -114,4 +114,26 @@ async fn a_200_that_fails_success_is_logged_without_the_credential_that_it_repea
     let log = server.stop();
     let credential = hook.requests()[0].headers["authorization"].replace("Basic ", "");
     assert!(log.contains("code 500: bad login …") && !log.contains(&credential), "{log}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn on_every_store_the_jobs_that_a_pause_put_off_arrive_at_their_first_attempt() {
+    let redis = Redis::start();
+    let broker = RabbitMq::start();
+    for store in ["sqlite://duely.db".into(), redis.url(), broker.url()] {
+        let mut refusal = Some(Response::new(429, "").header("retry-after", "2.5"));
+        let hook = Endpoint::start(move |_| refusal.take().unwrap_or(Response::new(204, "")));
+        let table = format!("kind = 'webhook', url = '{}', concurrency = 4", hook.url("/"));
+        let site = Site::with_config(format!("[queues.q]\nattempts = 1\ndeliver = {{ {table} }}"));
+        let mut server = site.start(&["--store", &store]);
+        let rows: String = (0..100).map(|n| format!("{{\"payload\": {n}}}\n")).collect();
+        assert_eq!(server.post("/v1/queues/q/import", rows).await.0, 200);
+        eventually("all arrive", async || posts(&hook).len() == 101).await;
+
+        let mut distinct = posts(&hook);
+        distinct.dedup();
+        assert_eq!(distinct.len(), 100, "{store}");
+        let log = server.stop();
+        assert!(log.contains("pausing its jobs") && !log.contains("a job failed"), "{log}");
+    }
 }

@@ -53,11 +53,12 @@ async fn a_schedule_that_is_far_off_costs_the_store_few_calls() {
 #[test]
 fn a_part_that_cannot_start_ends_the_server_with_its_reason() {
     let broker = RabbitMq::start();
-    let relay = format!("[[relay]]\nurl = '{}'\nfrom = 'a'\nto = 'b'", broker.url());
-    let site = Site::with_config(relay);
-    let mut server = site.start(&["--store", &broker.url()]);
+    let site =
+        Site::with_config("queues.q.deliver = { kind = 'webhook', url = 'http://127.0.0.1/' }");
+    // That is shorter than the time that a delivery may take.
+    let mut server = site.start(&["--store", &format!("{}?consumer_timeout=1m", broker.url())]);
     assert_eq!(server.process.wait(PATIENCE).code(), Some(1));
-    assert!(server.log().contains("a SQLite or Redis store"), "{}", server.log());
+    assert!(server.log().contains("takes a job back after 1m"), "{}", server.log());
 }
 
 #[tokio::test]
