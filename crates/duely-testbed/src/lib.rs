@@ -21,6 +21,7 @@ mod robot;
 mod sentinel;
 mod server;
 mod tls;
+mod twemproxy;
 mod wait;
 
 pub use cluster::Cluster;
@@ -33,4 +34,5 @@ pub use redis_server::Redis;
 pub use robot::{Post, Robot, Vendor};
 pub use sentinel::Sentinel;
 pub use tls::Certificates;
+pub use twemproxy::Twemproxy;
 pub use wait::{eventually, wait_until};

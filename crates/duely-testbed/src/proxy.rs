@@ -19,6 +19,8 @@ struct State {
     refusing: bool,
     stopped: bool,
     delay: Duration,
+    /// How long each byte of a reply takes.
+    byte_time: Duration,
 }
 
 struct Link {
@@ -89,6 +91,11 @@ impl Proxy {
         self.state().delay = delay;
     }
 
+    /// Lets each connection's replies pass at no more than this many bytes a second.
+    pub fn throttle(&self, bytes_per_second: u32) {
+        self.state().byte_time = Duration::from_secs(1) / bytes_per_second;
+    }
+
     fn each_link(&self, act: impl Fn(&Link)) {
         self.state().links.iter().filter_map(Weak::upgrade).for_each(|link| act(&link));
     }
@@ -114,23 +121,31 @@ impl Link {
             End { stream, muted: AtomicBool::new(false) }
         });
         let link = Arc::new(Self { client, server });
-        let (up, down) = (link.clone(), link.clone());
-        thread::spawn(move || up.pump(&up.client, &up.server, || Duration::ZERO));
-        thread::spawn(move || {
-            down.pump(&down.server, &down.client, || state.lock().unwrap().delay)
-        });
+        let up = link.clone();
+        thread::spawn(move || up.pump(&up.client, &up.server, |_| Duration::ZERO));
+        let down = link.clone();
+        let delay = move |bytes: usize| {
+            // A pause before the next read narrows the link.
+            let byte_time = state.lock().unwrap().byte_time;
+            thread::sleep(byte_time * bytes as u32);
+            state.lock().unwrap().delay
+        };
+        thread::spawn(move || down.pump(&down.server, &down.client, delay));
         Arc::downgrade(&link)
     }
 
-    fn pump(&self, from: &End, to: &End, delay: impl Fn() -> Duration + Send) {
+    /// `delay` is given the size of each read, and says how long to hold it back.
+    fn pump(&self, from: &End, to: &End, delay: impl Fn(usize) -> Duration + Send) {
         // Reading goes on while bytes are held back, or a delay would also narrow the link.
         let (hold, held) = mpsc::sync_channel(256);
         thread::scope(|scope| {
             scope.spawn(move || {
                 let mut buffer = vec![0; 64 * 1024];
-                while let Ok(size @ 1..) = (&from.stream).read(&mut buffer)
-                    && hold.send((Instant::now() + delay(), buffer[..size].to_vec())).is_ok()
-                {
+                while let Ok(size @ 1..) = (&from.stream).read(&mut buffer) {
+                    let delay = delay(size);
+                    if hold.send((Instant::now() + delay, buffer[..size].to_vec())).is_err() {
+                        break;
+                    }
                 }
             });
             for (until, bytes) in held {

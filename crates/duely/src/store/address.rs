@@ -5,7 +5,7 @@ use crate::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt;
 
-const SCHEMES: [&str; 10] = [
+const SCHEMES: [&str; 19] = [
     "sqlite",
     "memory",
     "redis",
@@ -14,9 +14,21 @@ const SCHEMES: [&str; 10] = [
     "rediss+cluster",
     "redis+sentinel",
     "rediss+sentinel",
+    "redis+unix",
+    "valkey",
+    "valkeys",
+    "valkey+cluster",
+    "valkeys+cluster",
+    "valkey+sentinel",
+    "valkeys+sentinel",
+    "valkey+unix",
+    "unix",
     "amqp",
     "amqps",
 ];
+
+/// The options whose value is a password.
+const PASSWORDS: [&str; 3] = ["sentinel_password", "password", "pass"];
 
 const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
 /// The most that `max_payload` may be raised to.
@@ -40,8 +52,7 @@ impl Address {
     }
 
     fn split(url: &str) -> Result<Self> {
-        let Some((scheme, rest)) = url.split_once("://").filter(|it| !it.0.contains([':', '@']))
-        else {
+        let Some((scheme, rest)) = split_scheme(url) else {
             return Err(Error::invalid(
                 "it needs a scheme, as in sqlite://duely.db or redis://host",
             ));
@@ -64,22 +75,17 @@ impl Address {
         duely_syntax::check_name("namespace", &namespace)?;
         let max_payload = match options.remove("max_payload") {
             None => DEFAULT_MAX_PAYLOAD,
-            Some(text) => {
-                text.parse().ok().filter(|&it| it <= PAYLOAD_CEILING).ok_or_else(|| {
-                    Error::invalid(format!(
-                        "max_payload {text:?} is not a number of bytes up to {PAYLOAD_CEILING}"
-                    ))
-                })?
-            }
+            Some(text) => parse_max_payload(&text)?,
         };
         Ok(Self { scheme, location: location.into(), namespace, max_payload, options })
     }
 
     /// The values of a store's own options. Any other option is refused.
     pub(crate) fn options<const N: usize>(&self, names: [&str; N]) -> Result<[Option<&str>; N]> {
+        let has_password = PASSWORDS.iter().any(|name| self.options.contains_key(*name));
         match self.options.keys().find(|name| !names.contains(&name.as_str())) {
             // The unknown name may be the rest of that password.
-            Some(_) if self.options.contains_key("sentinel_password") => {
+            Some(name) if has_password && !PASSWORDS.contains(&name.as_str()) => {
                 Err(Error::invalid("it has an unknown option; write each `&` in a password as %26"))
             }
             Some(name) => {
@@ -96,18 +102,36 @@ impl fmt::Display for Address {
     }
 }
 
+fn parse_max_payload(text: &str) -> Result<usize> {
+    match text.parse() {
+        Ok(bytes) if bytes <= PAYLOAD_CEILING => Ok(bytes),
+        _ => Err(Error::invalid(format!(
+            "max_payload {text:?} is not a number of bytes up to {PAYLOAD_CEILING}"
+        ))),
+    }
+}
+
+/// What stands before and after the `://`, unless that is a part of a password.
+fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    url.split_once("://").filter(|(scheme, _)| !scheme.contains([':', '@']))
+}
+
 /// Hides all that could be a credential, in a URL that may be malformed.
 fn redact(url: &str) -> String {
-    let start =
-        url.find("://").filter(|&at| !url[..at].contains([':', '@'])).map_or(0, |at| at + 3);
+    let start = split_scheme(url).map_or(0, |(scheme, _)| scheme.len() + "://".len());
     let (scheme, rest) = url.split_at(start);
-    let before_query = rest.split('?').next().unwrap_or_default();
-    match before_query.rsplit_once('@') {
-        _ if scheme == "sqlite://" => format!("{scheme}{before_query}"),
-        _ if rest[before_query.len()..].contains('@') => format!("{scheme}***"),
+    let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+    if scheme == "sqlite://" {
+        return format!("{scheme}{location}");
+    }
+    // The `?` may lie inside a password.
+    if query.contains('@') {
+        return format!("{scheme}***");
+    }
+    match location.rsplit_once('@') {
         Some((_, host)) => format!("{scheme}***@{host}"),
-        None if before_query.split(['/', ',']).any(may_be_login) => format!("{scheme}***"),
-        None => format!("{scheme}{before_query}"),
+        None if location.split(['/', ',']).any(may_be_login) => format!("{scheme}***"),
+        None => format!("{scheme}{location}"),
     }
 }
 
@@ -130,6 +154,8 @@ mod tests {
             "redis://host?password=a@s3cret",
             "redis://:s3c@ret@host",
             "rdis://:s3cret@host",
+            "unix://user:s3cret@/run/redis.sock",
+            "unix:///run/redis.sock?pass=s3cret",
             "redis://user:s3cret",
             "user:s3cret@host",
             "user:s3cret://x@host",

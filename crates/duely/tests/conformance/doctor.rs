@@ -5,7 +5,7 @@ use duely_testbed::Redis;
 use std::io::{Seek, SeekFrom, Write};
 
 /// Asserts what is said of `subject`, and that all but `Ok` comes with advice.
-async fn says(duely: &Duely, subject: &str, level: Level, words: &str) {
+pub(crate) async fn says(duely: &Duely, subject: &str, level: Level, words: &str) {
     let findings = duely.doctor().await.expect("an examination");
     let matches = |it: &Finding| {
         (it.subject.as_str(), it.level) == (subject, level)

@@ -1,6 +1,6 @@
 //! What `doctor` says of each Redis primary.
 
-use super::link::{Info, Layout, Link, RedisUrl};
+use super::link::{Connection, Info, Layout, Link, RedisUrl, Replication, may_wait};
 use crate::model::finding::size;
 use crate::model::time::system_micros;
 use crate::{Finding, Result};
@@ -10,26 +10,37 @@ use std::time::Duration;
 pub(super) async fn examine(link: &Link) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (host, connection) in link.primaries().await? {
-        let asked = system_micros();
-        let mut found = match async { connection?.info().await }.await {
-            Ok(info) => vec![
-                version(&info),
-                persistence(&info),
-                eviction(&info),
-                memory(&info),
-                replicas(&info, link.url()),
-                clock(&info, asked),
-            ],
-            Err(error) => {
-                vec![Finding::problem("server", error, "Check this server and the way to it.")]
-            }
-        };
+        let examined = async { examine_primary(&*connection?, link.url()).await };
+        let mut found = examined.await.unwrap_or_else(|error| {
+            vec![Finding::problem("server", error, "Check this server and the way to it.")]
+        });
         if link.url().layout == Layout::Cluster {
-            found.iter_mut().for_each(|it| it.subject = format!("{} of {host}", it.subject));
+            for finding in &mut found {
+                finding.subject = format!("{} of {host}", finding.subject);
+            }
         }
         findings.extend(found);
     }
     Ok(findings)
+}
+
+async fn examine_primary(connection: &Connection, url: &RedisUrl) -> Result<Vec<Finding>> {
+    let asked = system_micros();
+    let info = Info::of(connection).await?;
+    let clock = clock(&info, asked);
+    let replicas = match Replication::of(connection).await? {
+        Some(replication) => replicas(connection, replication.online, url).await?,
+        None => unseen_replicas(url),
+    };
+    if !info.is_whole {
+        let unchecked = Finding::warning(
+            "server",
+            "Redis refuses INFO, so its persistence, memory and clock are not checked.",
+            "Allow the command, or give this user `+info`.",
+        );
+        return Ok(vec![version(&info), unchecked, eviction(&info), replicas]);
+    }
+    Ok(vec![version(&info), persistence(&info), eviction(&info), memory(&info), replicas, clock])
 }
 
 fn version(info: &Info) -> Finding {
@@ -60,15 +71,20 @@ fn persistence(info: &Info) -> Finding {
 }
 
 fn eviction(info: &Info) -> Finding {
-    let found = format!("The maxmemory-policy is {}", info.text("maxmemory_policy"));
-    match info.evicts_jobs() {
-        true => Finding::problem(
+    let policy = info.text("maxmemory_policy");
+    if policy.is_empty() {
+        return Finding::warning(
             "eviction",
-            format!("{found}, which may evict jobs."),
-            "Set `maxmemory-policy noeviction`.",
-        ),
-        false => Finding::ok("eviction", format!("{found}, which evicts no job.")),
+            "Redis does not tell its maxmemory-policy. Any `allkeys` policy may evict jobs.",
+            "Make sure that it is `noeviction`.",
+        );
     }
+    let found = format!("The maxmemory-policy is {policy}");
+    if info.evicts_jobs() {
+        let advice = "Set `maxmemory-policy noeviction`.";
+        return Finding::problem("eviction", format!("{found}, which may evict jobs."), advice);
+    }
+    Finding::ok("eviction", format!("{found}, which evicts no job."))
 }
 
 fn memory(info: &Info) -> Finding {
@@ -84,29 +100,54 @@ fn memory(info: &Info) -> Finding {
     }
 }
 
-fn replicas(info: &Info, url: &RedisUrl) -> Finding {
-    let is_online = |index: &u64| info.text(&format!("slave{index}")).contains("state=online");
-    let online = (0..info.number("connected_slaves")).filter(is_online).count();
-    let (wanted, fails_over) = (url.replicas as usize, url.layout != Layout::Single);
+async fn replicas(connection: &Connection, online: usize, url: &RedisUrl) -> Result<Finding> {
+    let wanted = url.replicas.map_or(online.min(1), |wanted| wanted as usize);
+    if wanted > 0 && !may_wait(connection).await? {
+        let found = format!("{online} online, but Redis refuses WAIT");
+        let advice = "Give this user `+wait`, or allow the command.";
+        return Ok(match url.replicas {
+            Some(_) => {
+                let found = format!("{found}, so each send fails as uncertain.");
+                Finding::problem("replicas", found, advice)
+            }
+            None => {
+                let found = format!("{found}, so a failover can lose the latest jobs.");
+                Finding::warning("replicas", found, advice)
+            }
+        });
+    }
+    let fails_over = url.layout != Layout::Single;
     let found = format!("{online} online, and sends wait for {wanted}");
-    if online < wanted {
+    Ok(if online < wanted {
         let advice = "Bring a replica back, or lower `replicas` in the URL.";
         Finding::problem("replicas", format!("{found}, so each fails as uncertain."), advice)
     } else if fails_over && online == 0 {
         Finding::warning("replicas", "None is online to take over.", "Add a replica.")
     } else if fails_over && wanted == 0 {
         let found = format!("{found}, so a failover can lose the latest jobs.");
-        Finding::warning("replicas", found, "Add `replicas=1` to the URL.")
+        Finding::warning("replicas", found, "Remove `replicas=0` from the URL.")
     } else {
         Finding::ok("replicas", format!("{found}."))
+    })
+}
+
+fn unseen_replicas(url: &RedisUrl) -> Finding {
+    match url.replicas {
+        Some(wanted) => Finding::ok("replicas", format!("Sends wait for {wanted}.")),
+        None => Finding::warning(
+            "replicas",
+            "Redis refuses INFO and ROLE, so sends cannot tell if there is a replica to wait for.",
+            "Give this user `+info`, or put the number to wait for in the URL, as `replicas=1`.",
+        ),
     }
 }
 
 /// The server read its clock between `asked` and now, so a slow reply is not taken for skew.
 fn clock(info: &Info, asked: u64) -> Finding {
-    let Some(theirs) = Some(info.number("server_time_usec")).filter(|&time| time > 0) else {
+    let theirs = info.number("server_time_usec");
+    if theirs == 0 {
         return Finding::ok("clock", "Redis does not report its time.");
-    };
+    }
     let ours = theirs.min(system_micros()).max(asked);
     let skew = format_duration(Duration::from_millis(theirs.abs_diff(ours) / 1000));
     if theirs.abs_diff(ours) < 1_000_000 {
@@ -127,8 +168,12 @@ mod tests {
 
     #[test]
     fn a_skewed_clock_is_a_warning_and_a_slow_reply_is_not() {
-        let (now, minute) = (system_micros(), 60_000_000);
-        let at = |time| Info(redis::InfoDict::new(&format!("server_time_usec:{time}")));
+        let now = system_micros();
+        let minute = 60_000_000;
+        let at = |time| Info {
+            fields: redis::InfoDict::new(&format!("server_time_usec:{time}")),
+            is_whole: true,
+        };
         let behind = clock(&at(now - minute), now);
         assert_eq!(behind.level, Level::Warning);
         assert!(behind.found.starts_with("Redis is 1m behind this host"), "{}", behind.found);

@@ -1,7 +1,6 @@
-//! Logins, permissions and TLS.
+//! Logins and permissions.
 
 use super::*;
-use duely_testbed::{Certificates, free_port};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -14,17 +13,22 @@ fn documented_rules() -> Vec<&'static str> {
 }
 
 pub(super) fn add_user(server: &Redis, more: &str) {
-    server.run::<()>("ACL", ("SETUSER", documented_rules(), Vec::from_iter(more.split(' '))));
+    server
+        .run::<()>("ACL", ("SETUSER", documented_rules(), Vec::from_iter(more.split_whitespace())));
 }
 
 pub(super) fn as_user(url: &str) -> String {
     url.replace("://", "://duely:s3cret@")
 }
 
+/// The source in a folder, without its unit tests.
 fn text_under(path: &Path) -> String {
     match path.read_dir() {
         Ok(entries) => entries.map(|entry| text_under(&entry.unwrap().path())).collect(),
-        Err(_) => std::fs::read_to_string(path).unwrap(),
+        Err(_) => {
+            let text = std::fs::read_to_string(path).unwrap();
+            text.split("\nmod tests {").next().unwrap().into()
+        }
     }
 }
 
@@ -36,8 +40,10 @@ fn the_manual_grants_exactly_the_commands_that_the_store_names() {
         source.split(['\'', '"']).filter(|it| it.bytes().all(|it| it.is_ascii_uppercase()));
     let used: BTreeSet<_> = quoted.map(str::to_lowercase).filter(|it| known.contains(it)).collect();
     let granted = documented_rules().into_iter().filter_map(|rule| rule.strip_prefix('+'));
-    // Two that the manual lists apart, and the code of an error.
-    let granted = granted.chain(["wait", "cluster", "readonly"]).map(String::from).collect();
+    // The manual lists `cluster` apart, and `readonly` is the code of an error. The rest need no
+    // permission, or are only tried when another command is refused.
+    let others = ["cluster", "readonly", "hello", "ping", "config", "role"];
+    let granted = granted.chain(others).map(String::from).collect();
     let differing: Vec<_> = used.symmetric_difference(&granted).collect();
     assert!(differing.is_empty(), "docs/redis.md and the store differ on {differing:?}");
 }
@@ -78,7 +84,7 @@ async fn a_password_may_hold_any_character_and_no_refusal_shows_it() {
 #[tokio::test]
 async fn sentinels_have_a_login_of_their_own() {
     let server = Redis::start();
-    add_user(&server, "+wait");
+    add_user(&server, "");
     let rules = "+sentinel|get-master-addr-by-name +subscribe &+switch-master";
     assert!(MANUAL.contains(&rules.replace('|', "\\|")));
     let users = format!("user default off\nuser watcher on >a+b {rules}\n");
@@ -86,32 +92,4 @@ async fn sentinels_have_a_login_of_their_own() {
     let url = as_user(&format!("redis+sentinel://127.0.0.1:{}/duely", sentinel.port()));
     refused(Duely::connect(&url).await, ErrorKind::Store, &["sentinel_password"]);
     carries_a_job(&format!("{url}?sentinel_user=watcher&sentinel_password=a+b")).await;
-}
-
-#[tokio::test]
-async fn tls_works_in_every_layout_and_trusts_only_the_named_authority() {
-    let (ours, foreign) = (Certificates::make(), Certificates::make());
-    let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|file| ours.path(file));
-    let tls = |port| {
-        format!(
-            "tls-port {port}\ntls-ca-cert-file {ca}\ntls-cert-file {cert}\ntls-key-file {key}\n\
-             tls-replication yes\ntls-cluster yes\n"
-        )
-    };
-    let [single, sentinel, cluster, bus] = [(); 4].map(|()| free_port());
-    let _servers = (Redis::member(&tls(single)), Redis::sentinel_of(single, &tls(sentinel)));
-    let node = Redis::member(&format!("{}cluster-enabled yes\ncluster-port {bus}\n", tls(cluster)));
-    make_cluster_of_one(&node);
-
-    for url in [
-        format!("rediss://127.0.0.1:{single}"),
-        format!("rediss+sentinel://127.0.0.1:{sentinel}/duely"),
-        format!("rediss+cluster://127.0.0.1:{cluster}"),
-    ] {
-        let url = format!("{url}?cert={cert}&key={key}");
-        carries_a_job(&format!("{url}&ca={ca}")).await;
-        refused(Duely::connect(&url).await, ErrorKind::Store, &["unknown authority", "?ca="]);
-        let result = Duely::connect(format!("{url}&ca={}", foreign.path("ca.pem"))).await;
-        refused(result, ErrorKind::Store, &["certificate"]);
-    }
 }

@@ -28,7 +28,7 @@ async fn queues_spread_over_the_shards_and_lose_nothing_as_their_slots_move() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn every_accepted_job_runs_when_a_primary_dies_under_load() {
     let cluster = Cluster::start();
-    let load = Load::start(&format!("{}?replicas=1", cluster.url()), QUEUES).await;
+    let load = Load::start(&cluster.url(), QUEUES).await;
     let old = cluster.primary_of(&key_of("jobs"));
     old.kill();
     assert_ne!(cluster.primary_of(&key_of("jobs")).port(), old.port());

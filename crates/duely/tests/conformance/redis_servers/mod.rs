@@ -9,6 +9,9 @@ mod recovery;
 mod replicas;
 mod sentinel;
 mod single;
+mod tls;
+mod wake_ups;
+mod withheld;
 
 use crate::prelude::*;
 use crate::stores::Namespace;
@@ -34,7 +37,7 @@ pub(crate) fn cluster() -> Namespace {
     Namespace::on(&access::as_user(&CLUSTER.url()))
 }
 
-/// The shared group. Changes wait for a replica, so the suite covers that way too.
+/// The shared group.
 pub(crate) fn sentinel() -> Namespace {
     static GROUP: LazyLock<Sentinel> = LazyLock::new(|| {
         let group = Sentinel::start();
@@ -43,7 +46,7 @@ pub(crate) fn sentinel() -> Namespace {
         }
         group
     });
-    Namespace::on(&format!("{}?replicas=1", GROUP.url()))
+    Namespace::on(&GROUP.url())
 }
 
 /// Gives every slot to a server that was started with `cluster-enabled yes`.

@@ -48,6 +48,18 @@ async fn a_worker_notices_a_half_open_connection() {
 }
 
 #[tokio::test]
+async fn a_job_that_takes_long_to_cross_the_network_is_not_taken_for_silence() -> anyhow::Result<()>
+{
+    let net = Net::new().await;
+    net.direct.queue.send("x".repeat(1_000_000)).await?;
+    // Eight seconds, where five of silence end a connection.
+    net.proxy.throttle(125_000);
+    let jobs = net.proxied.queue.claim(1, Duration::ZERO).await?;
+    assert_eq!(jobs[0].job.payload.len(), 1_000_000);
+    Ok(())
+}
+
+#[tokio::test]
 async fn jobs_claimed_by_a_worker_that_hears_nothing_reach_another() -> anyhow::Result<()> {
     let net = Net::new().await;
     let mut deaf = net.proxied.listen(|it| it.lease(secs(1))).await;

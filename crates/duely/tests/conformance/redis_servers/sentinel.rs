@@ -6,7 +6,7 @@ use super::*;
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn every_accepted_job_runs_when_the_primary_dies_under_load() {
     let group = Sentinel::start();
-    let load = Load::start(&format!("{}/2?replicas=1", group.url()), &["jobs", "订单:超时"]).await;
+    let load = Load::start(&format!("{}/2", group.url()), &["jobs", "订单:超时"]).await;
     let old = group.primary();
     old.kill();
     let new = group.primary();

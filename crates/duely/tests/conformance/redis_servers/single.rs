@@ -61,11 +61,39 @@ async fn a_server_that_may_evict_jobs_is_refused_with_the_cure() {
 }
 
 #[tokio::test]
+async fn urls_as_other_clients_write_them_reach_the_database_that_they_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("redis.sock").display().to_string();
+    let server = Redis::start_with(&["--unixsocket", &socket]);
+    access::add_user(&server, "+select");
+    let host = format!("127.0.0.1:{}", server.port());
+    for (db, url) in [
+        (1, format!("valkey://{host}/1")),
+        (2, format!("redis://{host}?db=2")),
+        (3, format!("redis://{host}/?db=3&username=duely&password=s3cret")),
+        (4, format!("unix://{socket}?db=4")),
+        (5, format!("unix://duely:s3cret@{socket}?db=5")),
+        (6, format!("redis+unix://{socket}?db=6&user=duely&pass=s3cret")),
+        (7, format!("REDIS://{host}/7?db=7")),
+    ] {
+        carries_a_job(&url).await;
+        assert!(server.says("INFO", "keyspace", &format!("db{db}:")), "{url}");
+    }
+    assert!(!server.says("INFO", "keyspace", "db0:"));
+    let wrong = format!("unix://{socket}?user=duely&pass=wrong");
+    refused(Duely::connect(wrong).await, ErrorKind::Store, &["password"]);
+}
+
+#[tokio::test]
 async fn a_mistake_in_a_url_is_named_and_its_password_is_not() {
     let port = duely_testbed::free_port();
     for (url, cause) in [
         ("redis://:s3cret@HOST,HOST", "redis+cluster://"),
         ("redis://:s3cret@HOST/jobs", "the database must be a number"),
+        ("redis://:s3cret@HOST/1?db=2", "the database twice"),
+        ("redis://:s3cret@HOST?password=other", "the password twice"),
+        ("redis://HOST?password=a&s3cret", "%26"),
+        ("unix://", "name the socket"),
         ("redis://:s3cret@HOST?replicas=all", "replicas must be a number"),
         ("redis://:s3cret@HOST?replica=1", "did you mean `replicas`"),
         ("redis://:s3cret@HOST?ca=ca.pem", "rediss"),

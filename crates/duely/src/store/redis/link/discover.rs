@@ -6,6 +6,7 @@ use super::redis_url::{Host, Layout, RedisUrl};
 use crate::{Error, ErrorKind, Result};
 use futures_util::{StreamExt, stream};
 use redis::{FromRedisValue, Value, cmd};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(super) const SLOTS: u16 = 16384;
@@ -58,37 +59,46 @@ async fn ask(url: &RedisUrl, host: Host) -> Result<Map> {
 }
 
 async fn ask_sentinel(url: &RedisUrl, host: &Host, group: &str) -> Result<Map> {
-    let client = url.client(host, &url.sentinel_login)?;
-    let opening = Connection::open(client, &Arc::default()).await;
+    let opening = Connection::open(url, host, &url.sentinel_login, &Arc::default()).await;
     let sentinel = opening.map_err(|error| match error.kind() {
-        ErrorKind::Store => error.context("cannot log in with ?sentinel_user=&sentinel_password="),
+        ErrorKind::Store if !error.to_string().contains("certificate") => {
+            error.context("cannot log in with ?sentinel_user=&sentinel_password=")
+        }
         _ => error,
     })?;
     // An old primary takes writes, and loses them, for some seconds after a planned failover.
-    sentinel.subscribe(&[SWITCHES.into()]).await?;
+    sentinel.subscribe(&[SWITCHES]).await?;
     let answer = sentinel.query(cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(group)).await?;
     let Some((name, port)) = answer else {
         return Err(Error::new(ErrorKind::Store, format!("it knows no group named {group:?}")));
     };
-    Ok(Map { sentinel: Some(sentinel), ..Map::of_one(Host { name, port }) })
+    Ok(Map { sentinel: Some(sentinel), ..Map::of_one(Host::Tcp { name, port, hostname: None }) })
 }
 
 async fn ask_node(url: &RedisUrl, host: &Host) -> Result<Map> {
-    let node = Connection::open(url.client(host, &url.login)?, &Arc::default()).await?;
+    let node = Connection::open(url, host, &url.login, &Arc::default()).await?;
     let mut map = Map::default();
     for range in node.query::<Vec<Vec<Value>>>(cmd("CLUSTER").arg("SLOTS")).await? {
-        let [_, Value::Int(last), members @ ..] = range.as_slice() else { continue };
-        let members = members.iter().map(|it| member(it, host));
-        map.ranges.extend(members.clone().next().flatten().map(|it| (*last as u16, it)));
-        map.members.extend(members.flatten());
+        let [_, Value::Int(last), primary, replicas @ ..] = range.as_slice() else { continue };
+        if let Some(primary) = member(primary, host) {
+            map.ranges.push((*last as u16, primary.clone()));
+            map.members.push(primary);
+        }
+        map.members.extend(replicas.iter().filter_map(|replica| member(replica, host)));
     }
     map.ranges.sort();
     if map.ranges.is_empty() { Err(unavailable("the cluster serves no slots")) } else { Ok(map) }
 }
 
+/// Reads a node's address, its port, its id, and then what else is known of it.
 fn member(entry: &Value, asked: &Host) -> Option<Host> {
-    let [name, Value::Int(port), ..] = entry.as_sequence()? else { return None };
-    // A node that does not know its address means the one that it was reached by.
-    let name = String::from_redis_value_ref(name).ok().filter(|it| !it.is_empty() && it != "?");
-    Some(Host { name: name.unwrap_or_else(|| asked.name.clone()), port: *port as u16 })
+    let [name, Value::Int(port), rest @ ..] = entry.as_sequence()? else { return None };
+    let name = match String::from_redis_value_ref(name) {
+        Ok(name) if !name.is_empty() && name != "?" => name,
+        // A node that does not know its address means the one that it was reached by.
+        _ => asked.names().next()?.into(),
+    };
+    let more = rest.get(1).and_then(|it| HashMap::<String, String>::from_redis_value_ref(it).ok());
+    let hostname = more.and_then(|mut more| more.remove("hostname"));
+    Some(Host::Tcp { name, port: *port as u16, hostname })
 }

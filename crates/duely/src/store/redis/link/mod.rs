@@ -6,23 +6,28 @@
 mod connection;
 mod discover;
 mod errors;
+mod health;
 mod info;
 mod redis_url;
+mod replicas;
 mod routes;
 mod shared;
+mod tls;
+mod transport;
+mod wake_ups;
 
-pub(super) use connection::Durability;
+pub(super) use connection::Connection;
 pub(super) use errors::{before_sending, refusal};
-pub(super) use info::Info;
+pub(super) use info::{Info, Replication};
 pub(super) use redis_url::{Host, Layout, RedisUrl};
+pub(super) use replicas::may_wait;
 
 use crate::store::{Address, Signals};
 use crate::{Error, ErrorKind, Result};
-use connection::Connection;
 use errors::Remedy;
 use futures_util::future::join_all;
 use redis::{Arg, Cmd, RedisResult, Value};
-use routes::Routes;
+use routes::{Node, Purpose, Routes};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
@@ -30,6 +35,15 @@ use tokio::time::Instant;
 
 /// How long a command that had no effect is tried again, to ride out a failover or a moving slot.
 const PATIENCE: Duration = Duration::from_secs(4);
+
+/// Who must have a command's changes before its caller is answered.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Durability {
+    /// The primary alone.
+    Quick,
+    /// As many replicas as the URL asks for. By default that is one, if the primary has any.
+    Replicated,
+}
 
 pub(super) struct Link {
     routes: Arc<Routes>,
@@ -41,13 +55,16 @@ impl Link {
     pub(super) async fn open(address: &Address) -> Result<Self> {
         let routes = Arc::new(Routes::new(RedisUrl::parse(address)?));
         let mut link = Self { routes, tasks: JoinSet::new() };
+        let is_cluster = link.url().layout == Layout::Cluster;
         for (_, connection) in link.primaries().await? {
-            // A primary that is away is checked when it comes back.
-            let away = |error: &Error| error.kind() == ErrorKind::Unavailable;
-            if link.url().layout != Layout::Cluster || !connection.as_ref().is_err_and(away) {
-                connection?;
+            match connection {
+                // The other shards can be used meanwhile. This one is checked when it comes back.
+                Err(error) if is_cluster && error.kind() == ErrorKind::Unavailable => {}
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
         }
+        link.tasks.spawn(wake_ups::keep_subscribed(link.routes.clone()));
         if let Layout::Sentinel { .. } = link.url().layout {
             link.tasks.spawn(link.routes.clone().follow_sentinels());
         }
@@ -63,33 +80,42 @@ impl Link {
         &self.routes.signals
     }
 
+    /// Call it once the channel is watched in [`signals`](Self::signals).
+    pub(super) async fn subscribe(&self, channel: &str) -> Result<()> {
+        wake_ups::subscribe(&self.routes, channel).await
+    }
+
     /// Every primary, with a connection to it.
     pub(super) async fn primaries(&self) -> Result<Vec<(Host, Result<Arc<Connection>>)>> {
         self.routes.refresh().await?;
-        let connect = async |node: Arc<routes::Node>| {
-            (node.host.clone(), self.routes.connect(&node, Durability::Quick).await)
+        let connect = async |node: Arc<Node>| {
+            (node.host.clone(), self.routes.connect(&node, Purpose::Commands).await)
         };
         Ok(join_all(self.routes.nodes().into_iter().map(connect)).await)
     }
 
     /// Has a command run once at most. If its reply is lost, the error is `Uncertain`.
+    ///
+    /// Its rarer paths are boxed, so that they do not swell the future of every send.
     pub(super) async fn run(
         &self,
         command: &Cmd,
         durability: Durability,
     ) -> Result<RedisResult<Value>> {
-        let durability = if self.url().replicas == 0 { Durability::Quick } else { durability };
-        let (key, mut pauses) = (first_key(command), Pauses::default());
+        let key = first_key(command);
+        let mut pauses = Pauses::default();
         loop {
-            // Rare paths are boxed, so that they do not swell the future of every send.
-            let connection = match self.routes.live(key, durability) {
-                Some(connection) => connection,
+            let node = self.routes.node(key);
+            let (node, connection) = match node.live(self.purpose(&node, durability)) {
+                Some(connection) => (node, connection),
                 None => Box::pin(self.reconnect(key, durability, &mut pauses)).await?,
             };
-            let error = match connection.ask(command).await? {
-                Ok(reply) if durability == Durability::Quick => return Ok(Ok(reply)),
+            let error = match self.ask(&node, &connection, command, durability).await? {
                 Ok(reply) => {
-                    Box::pin(connection.replicate(key, self.url().replicas)).await?;
+                    let wanted = self.replicas_wanted(&node, durability);
+                    if wanted > 0 {
+                        Box::pin(self.replicate(&node, &connection, key, wanted)).await?;
+                    }
                     return Ok(Ok(reply));
                 }
                 Err(error) => error,
@@ -106,51 +132,147 @@ impl Link {
         }
     }
 
-    pub(super) async fn subscribe(&self, channel: &str) -> Result<()> {
-        let connection = match self.routes.live(channel.as_bytes(), Durability::Quick) {
-            Some(connection) => connection,
-            None => {
-                self.reconnect(channel.as_bytes(), Durability::Quick, &mut Pauses::default())
-                    .await?
+    /// Sends the command. If its caller must know whether the primary has a replica, that question
+    /// goes right behind it and costs no round trip.
+    async fn ask(
+        &self,
+        node: &Node,
+        connection: &Connection,
+        command: &Cmd,
+        durability: Durability,
+    ) -> Result<RedisResult<Value>> {
+        let must_know = durability == Durability::Replicated && self.url().replicas.is_none();
+        let counting = async {
+            if must_know && node.replicas.count_is_stale() {
+                Box::pin(node.replicas.count(connection, &self.url().layout)).await;
             }
         };
-        connection.subscribe(&[channel.into()]).await
+        let (reply, ()) = tokio::join!(biased; connection.ask(command), counting);
+        reply
     }
 
-    /// Asks anew who the primary is, as a failover may be why the connection is gone.
+    fn replicas_wanted(&self, node: &Node, durability: Durability) -> u32 {
+        match (durability, self.url().replicas) {
+            (Durability::Quick, _) => 0,
+            (Durability::Replicated, Some(wanted)) => wanted,
+            (Durability::Replicated, None) => node.replicas.can_be_awaited().into(),
+        }
+    }
+
+    fn purpose(&self, node: &Node, durability: Durability) -> Purpose {
+        match self.replicas_wanted(node, durability) {
+            0 => Purpose::Commands,
+            _ => Purpose::ReplicatedChanges,
+        }
+    }
+
+    /// Waits until `wanted` replicas have the change that `connection` has just made to `key`.
+    async fn replicate(
+        &self,
+        node: &Node,
+        connection: &Connection,
+        key: &[u8],
+        wanted: u32,
+    ) -> Result<()> {
+        let Err(cause) = replicas::wait(connection, key, wanted).await else { return Ok(()) };
+        if self.url().replicas.is_none()
+            && let Ok(true) = self.may_go_without_replica(node, connection, key).await
+        {
+            return Ok(());
+        }
+        // This primary may have been voted out, so the next change asks anew who the primary is.
+        connection.retire();
+        let message = format!("Redis took the change, but a failover may undo it: {cause}");
+        Err(Error::new(ErrorKind::Uncertain, message))
+    }
+
+    /// Whether a wait that the URL did not ask for failed for a reason that excuses it.
+    async fn may_go_without_replica(
+        &self,
+        node: &Node,
+        connection: &Connection,
+        key: &[u8],
+    ) -> Result<bool> {
+        let Some(replication) = Replication::of(connection).await? else { return Ok(false) };
+        if !replication.is_primary {
+            return Ok(false);
+        }
+        if !may_wait(connection).await? {
+            node.replicas.note_wait_refused();
+            return Ok(true);
+        }
+        if replication.online > 0 {
+            return Ok(false);
+        }
+        // The replica has gone, and that may be because it was promoted in this primary's place.
+        self.routes.refresh().await?;
+        let is_still_primary = self.routes.node(key).host == node.host;
+        if is_still_primary {
+            node.replicas.note_count(0);
+        }
+        Ok(is_still_primary)
+    }
+
     async fn reconnect(
         &self,
         key: &[u8],
         durability: Durability,
         pauses: &mut Pauses,
-    ) -> Result<Arc<Connection>> {
+    ) -> Result<(Arc<Node>, Arc<Connection>)> {
+        // A failover may be why a connection is gone, so we ask anew who the primary is. A first
+        // connection gives no such reason, and can be made while no sentinel is reachable.
+        let node = self.routes.node(key);
+        let mut must_ask = node.has_had_connection(self.purpose(&node, durability));
         loop {
-            let result = match self.routes.refresh().await {
-                Ok(()) => self.routes.connect(&self.routes.node(key), durability).await,
-                Err(error) => Err(error),
+            let error = match self.connect(key, durability, must_ask).await {
+                Ok(connected) => return Ok(connected),
+                Err(error) => error,
             };
             // Nothing will take the place of a lone server, so its caller hears at once.
-            let may_pass = self.url().layout != Layout::Single
-                && result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
+            let may_pass =
+                self.url().layout != Layout::Single && error.kind() == ErrorKind::Unavailable;
             if !may_pass || !pauses.take().await {
-                return result;
+                return Err(error);
             }
+            must_ask = true;
         }
+    }
+
+    async fn connect(
+        &self,
+        key: &[u8],
+        durability: Durability,
+        ask_for_primary: bool,
+    ) -> Result<(Arc<Node>, Arc<Connection>)> {
+        if ask_for_primary {
+            self.routes.refresh().await?;
+        }
+        let node = self.routes.node(key);
+        let purpose = self.purpose(&node, durability);
+        let mut connection = self.routes.connect(&node, purpose).await?;
+        // Connecting may have shown that the primary has a replica.
+        if self.purpose(&node, durability) != purpose {
+            connection = self.routes.connect(&node, self.purpose(&node, durability)).await?;
+        }
+        Ok((node, connection))
     }
 }
 
 /// The growing pauses between the tries of one command.
 #[derive(Default)]
-struct Pauses(Option<Instant>);
+struct Pauses {
+    first: Option<Instant>,
+}
 
 impl Pauses {
     /// Returns `false` when patience has run out.
     async fn take(&mut self) -> bool {
-        let waited = self.0.get_or_insert_with(Instant::now).elapsed();
-        if waited < PATIENCE {
-            tokio::time::sleep((waited / 2).min(PATIENCE / 16)).await;
+        let waited = self.first.get_or_insert_with(Instant::now).elapsed();
+        if waited >= PATIENCE {
+            return false;
         }
-        waited < PATIENCE
+        tokio::time::sleep((waited / 2).min(PATIENCE / 16)).await;
+        true
     }
 }
 

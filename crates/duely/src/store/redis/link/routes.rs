@@ -1,19 +1,24 @@
 //! Which primary holds which key, and the connections to each.
 
-use super::connection::{Connection, Durability, in_time};
+use super::connection::{Connection, in_time};
 use super::discover::{Map, SLOTS, discover};
+use super::info::Info;
 use super::redis_url::{Host, Layout, RedisUrl};
+use super::replicas::Replicas;
 use super::shared::Shared;
 use crate::Result;
-use crate::store::{Signal, Signals};
+use crate::store::Signals;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Notify;
 
 pub(super) struct Routes {
     pub url: RedisUrl,
     pub signals: Arc<Signals>,
+    /// Notified when the table or a connection is new, so that subscriptions can follow.
+    pub changed: Notify,
     table: RwLock<Table>,
     refreshes: Shared<Result<()>>,
 }
@@ -25,11 +30,23 @@ struct Table {
     nodes: Vec<Arc<Node>>,
 }
 
-/// A primary. Its quick connection carries the wake-ups of its queues, so a worker's next exchange
-/// finds out if they have stopped.
+/// A primary has a connection for each of these, made at its first use.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Commands,
+    /// `WAIT` holds up its whole connection, and claims must not stand behind it.
+    ReplicatedChanges,
+    /// Once a connection has subscribed, Redis closes it if any reply passes the small buffer limit
+    /// of subscribers. A claim of large jobs would.
+    WakeUps,
+}
+
+/// A primary.
 pub(super) struct Node {
     pub host: Host,
-    sockets: [Socket; 2],
+    pub replicas: Replicas,
+    /// One for each [`Purpose`].
+    sockets: [Socket; 3],
 }
 
 #[derive(Default)]
@@ -38,15 +55,36 @@ struct Socket {
     connects: Shared<Result<Arc<Connection>>>,
 }
 
-impl Socket {
-    fn live(&self) -> Option<Arc<Connection>> {
-        self.current.read().clone().filter(|connection| !connection.is_retired())
+impl Node {
+    fn new(host: &Host) -> Arc<Self> {
+        let sockets = Default::default();
+        Arc::new(Self { host: host.clone(), replicas: Replicas::default(), sockets })
+    }
+
+    fn socket(&self, purpose: Purpose) -> &Socket {
+        &self.sockets[purpose as usize]
+    }
+
+    pub(super) fn live(&self, purpose: Purpose) -> Option<Arc<Connection>> {
+        self.socket(purpose).current.read().clone().filter(|connection| !connection.is_retired())
+    }
+
+    pub(super) fn has_had_connection(&self, purpose: Purpose) -> bool {
+        self.socket(purpose).current.read().is_some()
     }
 }
 
 impl Table {
+    /// A slot that nobody serves goes to a neighbour, who will say so.
     fn node(&self, key: &[u8]) -> &Arc<Node> {
-        &self.nodes[range_of(&self.map, key)]
+        if let [only] = self.nodes.as_slice() {
+            return only;
+        }
+        // Every key of ours has one pair of braces.
+        let tag = key.split(|byte| b"{}".contains(byte)).nth(1).unwrap_or(key);
+        let slot = crc16::State::<crc16::XMODEM>::calculate(tag) % SLOTS;
+        let range = self.map.ranges.partition_point(|(last, _)| *last < slot);
+        &self.nodes[range.min(self.nodes.len() - 1)]
     }
 
     fn by_host(&self) -> BTreeMap<Host, Arc<Node>> {
@@ -54,22 +92,16 @@ impl Table {
     }
 }
 
-/// A slot that nobody serves goes to a neighbour, who will say so.
-fn range_of(map: &Map, key: &[u8]) -> usize {
-    if map.ranges.len() == 1 {
-        return 0;
-    }
-    // Every key of ours has one pair of braces.
-    let tag = key.split(|byte| b"{}".contains(byte)).nth(1).unwrap_or(key);
-    let slot = crc16::State::<crc16::XMODEM>::calculate(tag) % SLOTS;
-    map.ranges.partition_point(|(last, _)| *last < slot).min(map.ranges.len() - 1)
-}
-
 impl Routes {
     /// Routes that lead nowhere until they are refreshed.
     pub(super) fn new(url: RedisUrl) -> Self {
-        let (signals, table, refreshes) = Default::default();
-        Self { url, signals, table, refreshes }
+        Self {
+            url,
+            signals: Arc::default(),
+            changed: Notify::new(),
+            table: RwLock::default(),
+            refreshes: Shared::default(),
+        }
     }
 
     pub(super) fn node(&self, key: &[u8]) -> Arc<Node> {
@@ -80,30 +112,35 @@ impl Routes {
         self.table.read().by_host().into_values().collect()
     }
 
-    pub(super) fn live(&self, key: &[u8], durability: Durability) -> Option<Arc<Connection>> {
-        self.table.read().node(key).sockets[durability as usize].live()
+    /// Each primary that holds a watched channel, with those that it holds.
+    pub(super) fn watched_by_node(&self) -> Vec<(Arc<Node>, Vec<String>)> {
+        let table = self.table.read();
+        let mut watched = BTreeMap::new();
+        for channel in self.signals.watched() {
+            let node = table.node(channel.as_bytes());
+            let (_, channels) = watched.entry(&node.host).or_insert((node.clone(), Vec::new()));
+            channels.push(channel);
+        }
+        watched.into_values().collect()
     }
 
-    pub(super) async fn connect(
-        &self,
-        node: &Node,
-        durability: Durability,
-    ) -> Result<Arc<Connection>> {
-        let socket = &node.sockets[durability as usize];
+    /// The node's connection for this purpose, which is made if it has none.
+    pub(super) async fn connect(&self, node: &Node, purpose: Purpose) -> Result<Arc<Connection>> {
+        let socket = node.socket(purpose);
         let connecting = async {
-            if let Some(connection) = socket.live() {
+            if let Some(connection) = node.live(purpose) {
                 return Ok(connection);
             }
-            let client = self.url.client(&node.host, &self.url.login)?;
-            let connection = Connection::open(client, &self.signals).await?;
-            connection.info().await?.check(&self.url.layout)?;
-            if durability == Durability::Quick {
-                let mut channels = self.signals.watched();
-                channels.retain(|channel| self.node(channel.as_bytes()).host == node.host);
-                connection.subscribe(&channels).await?;
-                channels.iter().for_each(|it| self.signals.send(it, Signal::ALL));
+            let url = &self.url;
+            let connection = Connection::open(url, &node.host, &url.login, &self.signals).await?;
+            let info = Info::of(&connection).await?;
+            info.check(&url.layout)?;
+            // That a replica has gone is for `Replicas::count` to judge.
+            if info.online_replicas() > 0 {
+                node.replicas.note_count(info.online_replicas());
             }
             *socket.current.write() = Some(connection.clone());
+            self.changed.notify_one();
             Ok(connection)
         };
         in_time(socket.connects.run(connecting)).await.map_err(|error| match self.url.layout {
@@ -115,29 +152,27 @@ impl Routes {
     pub(super) async fn refresh(&self) -> Result<()> {
         let refreshing = async {
             let members = self.table.read().map.members.clone();
-            discover(&self.url, members).await.map(|map| self.adopt(map))
+            self.adopt(discover(&self.url, members).await?);
+            Ok(())
         };
         self.refreshes.run(refreshing).await
     }
 
+    /// A primary that is still in the map keeps its connections.
     fn adopt(&self, map: Map) {
         let mut table = self.table.write();
-        let (mut nodes, mut moved) = (table.by_host(), self.signals.watched());
-        let new_host = |channel: &String| &map.ranges[range_of(&map, channel.as_bytes())].1;
-        moved.retain(|channel| table.node(channel.as_bytes()).host != *new_host(channel));
-        // A node that gains a watched queue starts afresh, and subscribes as it connects.
-        moved.iter().for_each(|channel| drop(nodes.remove(new_host(channel))));
-        let node = |(_, host): &(u16, Host)| {
-            let new = || Arc::new(Node { host: host.clone(), sockets: Default::default() });
-            nodes.entry(host.clone()).or_insert_with(new).clone()
-        };
-        table.nodes = map.ranges.iter().map(node).collect();
-        if let Some(sentinel) = std::mem::replace(&mut table.map, map).sentinel {
+        let mut by_host = table.by_host();
+        table.nodes.clear();
+        for (_, host) in &map.ranges {
+            let node = by_host.entry(host.clone()).or_insert_with(|| Node::new(host));
+            table.nodes.push(node.clone());
+        }
+        // This makes `follow_sentinels` turn to the new map's sentinel.
+        if let Some(sentinel) = &table.map.sentinel {
             sentinel.retire();
         }
-        if !moved.is_empty() {
-            self.signals.wake_all();
-        }
+        table.map = map;
+        self.changed.notify_one();
     }
 
     /// Asks again whenever our sentinel announces a failover or goes away.

@@ -17,9 +17,14 @@ impl<T: Clone> Shared<T> {
     pub(super) async fn run(&self, work: impl Future<Output = T>) -> T {
         let asked = Instant::now();
         let mut last = self.0.lock().await;
-        match &*last {
-            Some((began, result)) if *began > asked => result.clone(),
-            _ => last.insert((Instant::now(), work.await)).1.clone(),
+        if let Some((began, result)) = &*last
+            && *began > asked
+        {
+            return result.clone();
         }
+        let began = Instant::now();
+        let result = work.await;
+        *last = Some((began, result.clone()));
+        result
     }
 }

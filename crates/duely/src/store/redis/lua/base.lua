@@ -20,6 +20,9 @@ local meta = call('HMGET', META, 'counters', 'rules')
 -- `tidy_at` is no later than the first lease, expiry, gate or retention to run out.
 local serial, version, tidy_at, live, running = 0, 0, NEVER, 0, 0
 if meta[1] then
+  if #meta[1] < struct.size(COUNTERS) then
+    error(redis.error_reply("DUELY_DAMAGED the queue's counters are cut short"))
+  end
   serial, version, tidy_at, live, running = read(COUNTERS, meta[1])
 end
 local rules = meta[2] and cjson.decode(meta[2])

@@ -1,0 +1,176 @@
+//! Which certificates are trusted, and for which names.
+
+use crate::{Error, ErrorKind, Result};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct};
+use rustls::{RootCertStore, SignatureScheme};
+use std::io;
+use std::sync::Arc;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+pub(super) struct Tls {
+    /// Each connection puts a verifier of its own in a copy of this.
+    config: ClientConfig,
+    trust: Arc<Trust>,
+}
+
+#[derive(Debug)]
+struct Trust {
+    authorities: RootCertStore,
+    /// The certificates of `?ca=`. A server may present one of them as its own.
+    named: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Tls {
+    /// Takes the paths of PEM files.
+    pub(super) fn new(ca: Option<&str>, cert: Option<&str>, key: Option<&str>) -> Result<Self> {
+        crate::store::tls::install_tls_provider();
+        let provider = CryptoProvider::get_default().expect("one has just been installed");
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::caused_by(ErrorKind::Unsupported, error))?
+            .with_root_certificates(RootCertStore::empty());
+        let config = match (cert, key) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(cert), Some(key)) => {
+                let chain = read_pem("cert", cert)?;
+                let private_key: PrivateKeyDer = read_pem("key", key)?.remove(0);
+                let config = builder.with_client_auth_cert(chain, private_key);
+                config.map_err(|error| unusable("key", key, error))?
+            }
+            _ => return Err(Error::invalid("give both `cert` and `key`, or neither")),
+        };
+        let mut trust = Trust {
+            authorities: RootCertStore::empty(),
+            named: Vec::new(),
+            algorithms: provider.signature_verification_algorithms,
+        };
+        if let Some(ca) = ca {
+            trust.named = read_pem("ca", ca)?;
+            for certificate in trust.named.clone() {
+                trust.authorities.add(certificate).map_err(|error| unusable("ca", ca, error))?;
+            }
+        } else {
+            let system = rustls_native_certs::load_native_certs();
+            trust.authorities.add_parsable_certificates(system.certs);
+        }
+        Ok(Self { config, trust: Arc::new(trust) })
+    }
+
+    /// The server's certificate must hold one of `names`. It is asked for by the first.
+    pub(super) async fn connect(
+        &self,
+        tcp: TcpStream,
+        names: impl Iterator<Item = &str>,
+    ) -> io::Result<TlsStream<TcpStream>> {
+        let names: Vec<ServerName> =
+            names.filter_map(|name| name.to_owned().try_into().ok()).collect();
+        let Some(first) = names.first().cloned() else {
+            return Err(io::Error::other("no certificate can hold its name"));
+        };
+        let mut config = self.config.clone();
+        let verifier = Verifier { trust: self.trust.clone(), names };
+        config.dangerous().set_certificate_verifier(Arc::new(verifier));
+        TlsConnector::from(Arc::new(config)).connect(first, tcp).await
+    }
+}
+
+/// Every item of one kind in a file, which must have at least one.
+fn read_pem<T: PemObject>(option: &str, path: &str) -> Result<Vec<T>> {
+    let bytes = std::fs::read(path).map_err(|error| unusable(option, path, error))?;
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    // The parser's error is left out, as it may quote a line of a private key.
+    match T::pem_slice_iter(bytes).collect::<Result<Vec<T>, _>>() {
+        Ok(items) if !items.is_empty() => Ok(items),
+        _ => Err(unusable(option, path, io::Error::other("it holds none in PEM form"))),
+    }
+}
+
+fn unusable(
+    option: &str,
+    path: &str,
+    cause: impl std::error::Error + Send + Sync + 'static,
+) -> Error {
+    Error::caused_by(ErrorKind::Invalid, cause)
+        .context(format!("cannot use the `{option}` file {path:?}"))
+}
+
+/// The checks of rustls, with room for a self-signed certificate and for several names.
+#[derive(Debug)]
+struct Verifier {
+    trust: Arc<Trust>,
+    names: Vec<ServerName<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        asked_for: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        use CertificateError::{NotValidForNameContext, Other, UnknownIssuer};
+        use rustls::Error::InvalidCertificate;
+
+        let Trust { authorities, named, algorithms } = &*self.trust;
+        let is_named = named.iter().any(|it| it == presented);
+        let certificate = ParsedCertificate::try_from(presented)?;
+        let chain = verify_server_cert_signed_by_trust_anchor(
+            &certificate,
+            authorities,
+            intermediates,
+            now,
+            algorithms.all,
+        );
+        match chain {
+            // openssl marks a self-signed certificate as an authority's, which rustls refuses from
+            // a server. The very certificate that the user named needs no issuer. Its dates have
+            // been checked before either of these errors.
+            Err(InvalidCertificate(Other(_) | UnknownIssuer)) if is_named => {}
+            chain => chain?,
+        }
+        if self.names.iter().any(|name| verify_server_name(&certificate, name).is_ok()) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        match verify_server_name(&certificate, asked_for) {
+            // Unless it is told to, openssl puts no name where rustls looks for one.
+            Err(InvalidCertificate(NotValidForNameContext { presented: names, .. }))
+                if is_named && names.is_empty() => {}
+            verdict => verdict?,
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.trust.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.trust.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.trust.algorithms.supported_schemes()
+    }
+}
