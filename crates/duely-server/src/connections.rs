@@ -21,37 +21,50 @@ pub(crate) const GRACE: Duration = Duration::from_secs(10);
 const HEADER_TIME: Duration = Duration::from_secs(30);
 /// How long a client may leave its answer unread.
 const WRITE_TIME: Duration = Duration::from_secs(30);
+/// How long a closing connection's unread input is thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 const MAX_HEAD: usize = 64 * 1024;
+/// The most that a connection reads ahead of its request's handler.
+const MAX_BUFFER: usize = 128 * 1024;
 
 pub(crate) async fn accept(server: &Server, mut listener: TcpListener) {
     let service = TowerToHyperService::new(server.router());
     let room = Arc::new(Semaphore::new(server.max_connections.min(Semaphore::MAX_PERMITS)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_header_size(MAX_HEAD);
+    http.max_buf_size(MAX_BUFFER);
     // Callers past the limit wait in the kernel's backlog.
-    while let Ok(place) = room.clone().acquire_owned().await {
+    while let Ok(permit) = room.clone().acquire_owned().await {
         let (stream, _) = Listener::accept(&mut listener).await;
-        stream.set_nodelay(true).ok();
-        let (http, service, stopping) =
-            (http.clone(), service.clone(), server.stopping.subscribe());
+        let serving = serve(stream, http.clone(), service.clone(), server.stopping.subscribe());
         tokio::spawn(async move {
-            let mut stream = TimeoutWriter::new(stream);
-            stream.set_timeout(Some(WRITE_TIME));
-            let mut stream = pin!(stream);
-            let connection = http.serve_connection(TokioIo::new(stream.as_mut()), service);
-            match converse(connection, stopping).await {
-                // Closing with a refused body unread would reset the connection, and a client that
-                // is still writing would never see the refusal.
-                Ok(()) => drop(timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await),
-                Err(error) => tracing::debug!(%error, "a connection broke off"),
-            }
-            drop(place);
+            serving.await;
+            drop(permit);
         });
     }
 }
 
-async fn converse(
+async fn serve(
+    stream: TcpStream,
+    http: http1::Builder,
+    service: TowerToHyperService<Router>,
+    stopping: watch::Receiver<bool>,
+) {
+    stream.set_nodelay(true).ok();
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(WRITE_TIME));
+    let mut stream = pin!(stream);
+    let connection = http.serve_connection(TokioIo::new(stream.as_mut()), service);
+    if let Err(error) = answer_until_stopped(connection, stopping).await {
+        tracing::debug!(%error, "a connection broke off");
+        return;
+    }
+    // Closing with a refused body unread would reset the connection, and a client that is still
+    // writing would never see the refusal.
+    timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await.ok();
+}
+
+async fn answer_until_stopped(
     connection: http1::Connection<
         TokioIo<Pin<&mut TimeoutWriter<TcpStream>>>,
         TowerToHyperService<Router>,

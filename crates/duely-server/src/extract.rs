@@ -2,21 +2,17 @@
 
 use crate::App;
 use crate::auth::{Caller, Role};
+use crate::body::read;
 use crate::problem::Problem;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use duely::Queue;
 use duely_syntax::with_name_meant;
-use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
-use std::time::Duration;
 
-/// How long a body may take to arrive, and how long an import may fall silent.
-pub(crate) const BODY_TIME: Duration = Duration::from_secs(30);
 const MAX_JSON: usize = 2 << 20;
 
 // A type cannot take an enum as a parameter, so these index `Role::ALL`.
@@ -90,10 +86,13 @@ fn misread<E: std::fmt::Display>(part: &str, error: &serde_path_to_error::Error<
     // Serde's words are not JSON's.
     let message =
         error.inner().to_string().replace("map, expected a sequence", "object, expected an array");
-    Problem::invalid(match error.path().iter().len() == 0 || message.starts_with("unknown field") {
-        true => format!("in the {part}: {}", with_name_meant(&message)),
-        false => format!("in `{}` of the {part}: {}", error.path(), with_name_meant(&message)),
-    })
+    let has_no_place = error.path().iter().len() == 0 || message.starts_with("unknown field");
+    let message = with_name_meant(&message);
+    if has_no_place {
+        Problem::invalid(format!("in the {part}: {message}"))
+    } else {
+        Problem::invalid(format!("in `{}` of the {part}: {message}", error.path()))
+    }
 }
 
 /// A body that is a job's payload.
@@ -103,7 +102,8 @@ impl FromRequest<App> for Payload {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
-        read(request.into_body(), "payload", app.duely.max_payload()).await.map(Self)
+        let limit = app.duely.max_payload();
+        read(request.into_body(), "payload", limit, &app.body_budget).await.map(Self)
     }
 }
 
@@ -114,8 +114,8 @@ pub(crate) struct JsonBody<T>(pub T);
 impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &App) -> Result<Self, Problem> {
-        let body = read(request.into_body(), "body", MAX_JSON).await?;
+    async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
+        let body = read(request.into_body(), "body", MAX_JSON, &app.body_budget).await?;
         let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let mut json =
             serde_json::Deserializer::from_slice(if text.is_empty() { b"{}" } else { text });
@@ -132,34 +132,10 @@ pub(crate) struct NoBody;
 impl FromRequest<App> for NoBody {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &App) -> Result<Self, Problem> {
-        match read(request.into_body(), "body", MAX_JSON).await?.trim_ascii() {
+    async fn from_request(request: Request, app: &App) -> Result<Self, Problem> {
+        match read(request.into_body(), "body", MAX_JSON, &app.body_budget).await?.trim_ascii() {
             b"" | b"{}" => Ok(Self),
             _ => Err(Problem::invalid("this takes no body; its options go in the query")),
         }
     }
-}
-
-async fn read(body: Body, what: &str, limit: usize) -> Result<Bytes, Problem> {
-    let too_large =
-        |size| Problem::too_large(format!("the {what} is {size} bytes, and the limit is {limit}"));
-    let stated = body.size_hint().lower();
-    if stated > limit as u64 {
-        return Err(too_large(stated.to_string()));
-    }
-    let reading = async {
-        let (mut chunks, mut all) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|e| Problem::invalid(format!("the body broke off: {e}")))?;
-            if all.len() + chunk.len() > limit {
-                return Err(too_large(format!("at least {}", all.len() + chunk.len())));
-            }
-            all.extend_from_slice(&chunk);
-        }
-        Ok(all.into())
-    };
-    tokio::time::timeout(BODY_TIME, reading).await.unwrap_or_else(|_| {
-        let detail = format!("the body did not arrive within {BODY_TIME:?}");
-        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", detail))
-    })
 }

@@ -25,7 +25,8 @@ pub(crate) async fn guard(State(app): State<App>, request: Request, next: Next) 
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     if let Some((method, route, began)) = to_log {
-        let (route, status) = (route.as_ref().map(MatchedPath::as_str), response.status().as_u16());
+        let route = route.as_ref().map(MatchedPath::as_str);
+        let status = response.status().as_u16();
         tracing::debug!(%method, route, status, took = ?began.elapsed(), "request");
     }
     response
@@ -43,10 +44,7 @@ fn check(request: &Request, loopback: bool) -> Result<(), Problem> {
         (Some("same-origin" | "none"), _) | (None, None) => false,
         (Some(_), _) => !follows_link_to_dashboard(request),
         // Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback.
-        (None, Some(origin)) => !origin
-            .split_once("://")
-            .zip(host)
-            .is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host)),
+        (None, Some(origin)) => !is_origin_of(origin, host),
     };
     if cross_site {
         let detail = "requests from another site's pages are refused; call the API from a server";
@@ -58,6 +56,11 @@ fn check(request: &Request, loopback: bool) -> Result<(), Problem> {
 /// A value that is not text matches nothing, rather than counting as absent.
 fn header_of<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn is_origin_of(origin: &str, host: Option<&str>) -> bool {
+    let Some((_scheme, origin)) = origin.split_once("://") else { return false };
+    host.is_some_and(|host| origin.eq_ignore_ascii_case(host))
 }
 
 fn is_local(host: &str) -> bool {

@@ -14,6 +14,7 @@
 
 mod api;
 mod auth;
+mod body;
 mod connections;
 mod dashboard;
 mod extract;
@@ -59,6 +60,9 @@ pub struct Server {
     metrics: Option<Metrics>,
     gates: HashMap<String, Arc<dyn Gate>>,
     max_connections: usize,
+    body_budget: body::Budget,
+    /// Imports have a budget of their own, so that slow ones hold up no send.
+    import_budget: body::Budget,
     /// Whoever holds a receiver is waited for at shutdown.
     stopping: watch::Sender<bool>,
     schedules_changed: watch::Sender<()>,
@@ -76,6 +80,8 @@ impl Server {
             metrics: None,
             gates: HashMap::new(),
             max_connections: 4096,
+            body_budget: body::Budget::default(),
+            import_budget: body::Budget::default(),
             stopping: watch::Sender::new(false),
             schedules_changed: watch::Sender::new(()),
         }

@@ -71,6 +71,11 @@ impl Problem {
     pub(crate) fn uncertain(detail: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "uncertain", detail)
     }
+
+    /// This problem's words, with the status and code of its cause.
+    pub(crate) fn because_of(self, cause: Self) -> Self {
+        Self { detail: self.detail, stored: self.stored, ..cause }
+    }
 }
 
 impl Display for Problem {

@@ -6,6 +6,7 @@ mod delivery;
 mod expiry;
 mod lifetime;
 mod manual;
+mod memory;
 mod outsiders;
 mod rig;
 mod robots;

@@ -2,7 +2,8 @@
 
 use super::Answer;
 use super::bulk::Matching;
-use crate::extract::{ADMIN, BODY_TIME, On, SEND};
+use crate::body::Lines;
+use crate::extract::{ADMIN, On, SEND};
 use crate::problem::Problem;
 use crate::values::{self, MAX_COUNT};
 use crate::{Addressing, App, Server, shapes};
@@ -11,13 +12,13 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use duely::{Imported, Page};
+use duely::{ErrorKind, Imported, Page};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use std::collections::BTreeMap;
 use std::io;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use std::sync::OnceLock;
 use tokio_util::io::StreamReader;
 use utoipa::IntoParams;
 
@@ -48,34 +49,60 @@ pub(super) async fn import(
     State(app): State<App>,
     body: Body,
 ) -> Answer<Imported> {
-    let (zone, mut input) = (values::zone(tz.as_deref())?, chunks(body).boxed());
+    let zone = values::zone(tz.as_deref())?;
+    // JSON spends up to six bytes on one, and a row has headers and errors too.
+    let longest = 6 * app.duely.max_payload() + (256 << 10);
+    let refusal = OnceLock::new();
+    let mut input = pieces(Lines::new(body, longest, app.import_budget.clone()), &refusal).boxed();
     if app.gates.contains_key(queue.name()) {
-        // The library's own limit on a line is lower, and so has the last word on most.
-        let longest = app.duely.max_payload().saturating_mul(8).saturating_add(1 << 20);
-        let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), longest);
-        let lines = FramedRead::new(StreamReader::new(input), lines).map_err(io::Error::other);
-        input = lines.map(|line| admit_row(&app, queue.name(), &line?)).boxed();
+        let admitted = input.map_ok(|piece| admit_rows(&app, queue.name(), piece));
+        input = admitted.try_flatten().boxed();
     }
-    Ok(Json(queue.import(StreamReader::new(input), &zone, |_| {}).await?))
+    // The reader keeps its last piece, however large, until it has another. So it gets an empty one.
+    let input = input.flat_map(|piece| stream::iter([piece, Ok(Bytes::new())]));
+    let error = match queue.import(StreamReader::new(input), &zone, |_| {}).await {
+        Ok(imported) => return Ok(Json(imported)),
+        Err(error) => error,
+    };
+    // The import names the line, but calls any input that it could not read invalid.
+    match refusal.into_inner() {
+        Some(cause) if error.kind() == ErrorKind::Invalid => {
+            Err(Problem::from(error).because_of(cause))
+        }
+        _ => Err(error.into()),
+    }
 }
 
-fn chunks(body: Body) -> impl Stream<Item = io::Result<Bytes>> {
-    stream::try_unfold(body.into_data_stream(), |mut chunks| async move {
-        let silent = |_| io::Error::other(format!("nothing arrived for {BODY_TIME:?}"));
-        let next = tokio::time::timeout(BODY_TIME, chunks.try_next()).await.map_err(silent)?;
-        Ok(next.map_err(io::Error::other)?.map(|chunk| (chunk, chunks)))
+/// The body in pieces of whole lines. If it cannot be read, `refusal` is set to the reason.
+fn pieces(lines: Lines, refusal: &OnceLock<Problem>) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold(lines, move |mut lines| async move {
+        match lines.next().await {
+            Ok(piece) => Ok(piece.map(|piece| (piece, lines))),
+            Err(problem) => {
+                let error = io::Error::other(problem.to_string());
+                refusal.set(problem).ok();
+                Err(error)
+            }
+        }
     })
+}
+
+/// Passes a piece's lines through the gate one by one, so that those before a bad one are stored.
+fn admit_rows(server: &Server, queue: &str, piece: Bytes) -> impl Stream<Item = io::Result<Bytes>> {
+    let lines = piece.split_inclusive(|&byte| byte == b'\n');
+    let lines: Vec<Bytes> = lines.map(|line| piece.slice_ref(line)).collect();
+    stream::iter(lines).map(move |line| admit_row(server, queue, line))
 }
 
 type Row<'a> = BTreeMap<String, &'a RawValue>;
 
 /// The line as the queue's gate would have it. A line that is not a row passes unchanged, for the
 /// import to refuse in its own words.
-fn admit_row(server: &Server, queue: &str, line: &[u8]) -> io::Result<Bytes> {
-    let text = str::from_utf8(line).unwrap_or_default();
+fn admit_row(server: &Server, queue: &str, line: Bytes) -> io::Result<Bytes> {
+    let text = str::from_utf8(&line).unwrap_or_default();
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let Ok(mut row) = serde_json::from_str::<Row>(text) else {
-        return Ok([line, b"\n"].concat().into());
+        return Ok(line.clone());
     };
     let word =
         |value: &RawValue| values::text(&mut serde_json::Deserializer::from_str(value.get()));
@@ -89,7 +116,8 @@ fn admit_row(server: &Server, queue: &str, line: &[u8]) -> io::Result<Bytes> {
         }
     }
     server.admit(queue, &mut job).map_err(io::Error::other)?;
-    let (key, headers) = (to_raw_value(&job.key)?, to_raw_value(&job.headers)?);
+    let key = to_raw_value(&job.key)?;
+    let headers = to_raw_value(&job.headers)?;
     row.extend([("key".into(), &*key), ("headers".into(), &*headers)]);
     Ok((serde_json::to_string(&row)? + "\n").into())
 }
@@ -109,7 +137,8 @@ pub(super) async fn export(
     // Read before the answer begins, while a failure can still have its status.
     let first = queue.list(&filter, None, MAX_COUNT).await?;
     let rest = stream::try_unfold(first.next.clone(), move |cursor| {
-        let (queue, filter) = (queue.clone(), filter.clone());
+        let queue = queue.clone();
+        let filter = filter.clone();
         async move {
             let Some(cursor) = cursor else { return Ok(None) };
             let mut page = queue.list(&filter, Some(&cursor), MAX_COUNT).await?;
@@ -117,11 +146,11 @@ pub(super) async fn export(
             Ok(Some((page, next)))
         }
     });
-    let body = stream::iter([duely::Result::<Page>::Ok(first)]).chain(rest).map_ok(lines);
+    let body = stream::iter([duely::Result::<Page>::Ok(first)]).chain(rest).map_ok(as_lines);
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(body)))
 }
 
-fn lines(page: Page) -> Vec<u8> {
+fn as_lines(page: Page) -> Vec<u8> {
     let mut lines = Vec::new();
     for job in &page.jobs {
         serde_json::to_writer(&mut lines, &job.with_secrets()).expect("a job is JSON");

@@ -168,6 +168,10 @@ async fn a_bad_row_is_named_and_those_before_it_are_counted(api: Api) {
         1
     );
     assert_eq!(api.get("/v1/queues/q").await.is(200)["ready"], 1);
+
+    let endless = format!("{{\"payload\": 4}}\n{}", " ".repeat(6 * (1 << 20) + (257 << 10)));
+    let reply = api.post("/v1/queues/q/import", endless).await;
+    assert_eq!(reply.refused(413, "line 2: it is over the limit")["stored"], 1);
 }
 
 async fn a_secret_header_reaches_the_worker_and_no_listing(api: Api) {

@@ -131,6 +131,8 @@ impl Queue<Bytes> {
                 Err(error) => break Err((number, error)),
             }
             line.clear();
+            // An import may stay open for hours, and must not keep the memory of its longest line.
+            line.shrink_to(64 << 10);
             number += 1;
         };
         if !batch.jobs.is_empty() {
