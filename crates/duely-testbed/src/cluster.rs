@@ -59,7 +59,8 @@ impl Cluster {
 
     /// Moves the slot of `key` to another primary, a key at a time, as resharding does.
     pub fn move_slot(&self, key: &str) {
-        let (slot, from) = (self.slot_of(key), self.primary_of(key));
+        let slot = self.slot_of(key);
+        let from = self.primary_of(key);
         let others = self.nodes.iter().filter(|node| node.port() != from.port());
         let others: Vec<_> = others.filter(|node| node.is_primary()).collect();
         let to = others[0];

@@ -61,13 +61,16 @@ impl Response {
 impl Endpoint {
     /// Starts a server on a thread of its own.
     pub fn start(answer: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
-        let (port, (_stop, stopped)) = (free_port(), oneshot::channel());
+        let port = free_port();
+        let (_stop, stopped) = oneshot::channel();
         let endpoint = Self { port, requests: Arc::default(), _stop };
-        let (requests, answer) = (endpoint.requests.clone(), Arc::new(Mutex::new(answer)));
+        let requests = endpoint.requests.clone();
+        let answer = Arc::new(Mutex::new(answer));
         let handle = async move |uri: Uri, Query(query), headers: HeaderMap, body: Bytes| {
             let text = |value: &[u8]| String::from_utf8_lossy(value).into_owned();
             let headers = headers.iter().map(|(name, it)| (name.to_string(), text(it.as_bytes())));
-            let (target, headers) = (uri.to_string(), headers.collect());
+            let target = uri.to_string();
+            let headers = headers.collect();
             let request = Request { target, query, headers, body: body.into() };
             let Response { status, headers, body, delay } = answer.lock().unwrap()(&request);
             requests.lock().unwrap().push(request);

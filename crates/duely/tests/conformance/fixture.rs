@@ -60,10 +60,10 @@ impl Fixture {
     /// The same namespace, as another process has it. Memory is private, so there it is this one.
     pub(crate) async fn elsewhere(&self) -> Self {
         let fixture = Self::on(&self.url, self.clock.clone()).await;
-        match self.url.starts_with("memory:") {
-            true => Self { duely: self.duely.clone(), queue: self.queue.clone(), ..fixture },
-            false => fixture,
+        if self.url.starts_with("memory:") {
+            return Self { duely: self.duely.clone(), queue: self.queue.clone(), ..fixture };
         }
+        fixture
     }
 
     /// Starts a worker with this listener.

@@ -15,7 +15,8 @@ fn file() -> (PathBuf, String, TempDir) {
 
 #[tokio::test]
 async fn another_programs_file_is_refused_and_left_as_it_was() -> anyhow::Result<()> {
-    let ((database, database_url, _a), (text, text_url, _b)) = (file(), file());
+    let (database, database_url, _a) = file();
+    let (text, text_url, _b) = file();
     Connection::open(&database)?.execute_batch("CREATE TABLE jobs (title TEXT)")?;
     std::fs::write(&text, "These notes are not a database.\n".repeat(10))?;
     for (path, url, cause) in

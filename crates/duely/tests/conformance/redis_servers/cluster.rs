@@ -38,7 +38,8 @@ async fn every_accepted_job_runs_when_a_primary_dies_under_load() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn an_idle_workers_wake_ups_follow_its_queue_to_another_shard_and_through_a_failover() {
-    let (cluster, key) = (Cluster::start(), key_of("jobs"));
+    let cluster = Cluster::start();
+    let key = key_of("jobs");
     let fixture = Fixture::open(&cluster.url()).await;
     let mut probe = fixture.elsewhere().await.listen(|it| it).await;
     cluster.move_slot(&key);
@@ -55,11 +56,13 @@ async fn an_idle_workers_wake_ups_follow_its_queue_to_another_shard_and_through_
 
 #[tokio::test]
 async fn a_queue_stands_still_while_its_slot_is_half_moved() {
-    let (cluster, key) = (Cluster::start(), key_of("jobs"));
+    let cluster = Cluster::start();
+    let key = key_of("jobs");
     let fixture = Fixture::open(&cluster.url()).await;
     // These make every key that a plain send needs, so Redis alone would let one start.
     fixture.send("a b").await;
-    let (from, slot) = (cluster.primary_of(&key), cluster.slot_of(&key));
+    let from = cluster.primary_of(&key);
+    let slot = cluster.slot_of(&key);
     let to = cluster.nodes()[..3].iter().find(|node| node.port() != from.port()).unwrap();
     let id: String = to.run("CLUSTER", "MYID");
     from.run::<()>("CLUSTER", ("SETSLOT", slot, "MIGRATING", id));

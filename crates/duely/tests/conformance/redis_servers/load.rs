@@ -24,8 +24,10 @@ pub(super) struct Load {
 
 impl Load {
     pub(super) async fn start(url: &str, queues: &'static [&'static str]) -> Self {
-        let (producer, consumer) = (Fixture::open(url).await.duely, Fixture::open(url).await.duely);
-        let (ledger, mut senders) = (Arc::<Mutex<Ledger>>::default(), JoinSet::new());
+        let producer = Fixture::open(url).await.duely;
+        let consumer = Fixture::open(url).await.duely;
+        let ledger = Arc::<Mutex<Ledger>>::default();
+        let mut senders = JoinSet::new();
         let mut worker = consumer.worker();
         for &name in queues {
             let queue = producer.queue::<String>(name);

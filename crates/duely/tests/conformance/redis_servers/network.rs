@@ -146,7 +146,8 @@ async fn calls_return_though_a_schedule_ticks_faster_than_the_store_answers() ->
     net.direct.queue.schedule("beat", Schedule::every(ms(1))).await?;
     net.direct.queue.pause().await?;
     net.proxy.delay(ms(5));
-    let (queue, limit) = (&net.proxied.queue, secs(120));
+    let queue = &net.proxied.queue;
+    let limit = secs(120);
     assert_eq!(tokio::time::timeout(limit, queue.tick()).await??, Some(Duration::ZERO));
     assert!(tokio::time::timeout(limit, queue.claim(1, ms(50))).await??.is_empty());
     assert!(queue.stats().await?.ready >= 2);

@@ -152,7 +152,8 @@ async fn concurrent_changes_share_their_waits() {
 
 #[tokio::test]
 async fn a_demoted_server_refuses_sends_until_it_is_the_primary_again() {
-    let (server, other) = (Redis::start(), Redis::start());
+    let server = Redis::start();
+    let other = Redis::start();
     let fixture = Fixture::open(&server.url()).await;
     fixture.send("before").await;
     server.run::<()>("REPLICAOF", ("127.0.0.1", other.port()));
