@@ -1,4 +1,6 @@
 use std::env;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -78,6 +80,40 @@ impl RabbitMq {
         printed.into_owned()
     }
 
+    /// Applies a policy, given as JSON, to the queues whose names start with `prefix`.
+    pub fn set_policy(&self, prefix: &str, definition: &str) {
+        let pattern = format!("^{prefix}");
+        self.ctl(&["set_policy", "--apply-to", "queues", prefix, &pattern, definition]);
+    }
+
+    /// Publishes a message that a client library would refuse to write, and waits for its confirm.
+    /// The `properties` are as AMQP encodes them: two bytes of flags, and then the values.
+    pub fn publish_raw(&self, exchange: &str, routing_key: &[u8], properties: &[u8], body: &[u8]) {
+        let short = |bytes: &[u8]| [&[bytes.len() as u8], bytes].concat();
+        let mut wire = Wire(TcpStream::connect(("127.0.0.1", self.port())).expect("it is up"));
+        wire.0.write_all(b"AMQP\0\0\x09\x01").expect("it listens");
+        wire.receive();
+        // The connection's start-ok, tune-ok and open.
+        wire.send(METHOD, 0, b"\0\x0a\0\x0b\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US");
+        wire.receive();
+        wire.send(METHOD, 0, b"\0\x0a\0\x1f\0\x01\0\x02\0\0\0\0");
+        wire.send(METHOD, 0, b"\0\x0a\0\x28\x01/\0\0");
+        wire.receive();
+        // The channel's open and confirm-select.
+        wire.send(METHOD, 1, b"\0\x14\0\x0a\0");
+        wire.receive();
+        wire.send(METHOD, 1, b"\0\x55\0\x0a\0");
+        wire.receive();
+
+        let route = [short(exchange.as_bytes()), short(routing_key)].concat();
+        wire.send(METHOD, 1, &[&b"\0\x3c\0\x28\0\0"[..], &route, b"\x01"].concat());
+        let size = (body.len() as u64).to_be_bytes();
+        wire.send(HEADER, 1, &[&b"\0\x3c\0\0"[..], &size, properties].concat());
+        wire.send(BODY, 1, body);
+        let reply = wire.receive();
+        assert!(reply.starts_with(b"\0\x3c\0\x50"), "not an ack: {}", reply.escape_ascii());
+    }
+
     /// A command that sees only this node's files and ports, and lets Erlang listen on `port`.
     fn command(&self, program: PathBuf, port: u16) -> Command {
         let folder = self.broker.folder();
@@ -113,6 +149,32 @@ impl RabbitMq {
             command.env(format!("RABBITMQ_{name}"), folder.join(file));
         }
         command
+    }
+}
+
+// The types of AMQP's frames.
+const METHOD: u8 = 1;
+const HEADER: u8 = 2;
+const BODY: u8 = 3;
+
+/// A connection that speaks in bare frames.
+struct Wire(TcpStream);
+
+impl Wire {
+    fn send(&mut self, kind: u8, channel: u8, payload: &[u8]) {
+        let size = (payload.len() as u32).to_be_bytes();
+        let frame = [&[kind, 0, channel][..], &size, payload, &[0xce]].concat();
+        self.0.write_all(&frame).expect("the broker reads");
+    }
+
+    /// The next frame's payload, with the byte that ends it.
+    fn receive(&mut self) -> Vec<u8> {
+        let mut start = [0; 7];
+        self.0.read_exact(&mut start).expect("the broker answers");
+        let [_, _, _, size @ ..] = start;
+        let mut rest = vec![0; u32::from_be_bytes(size) as usize + 1];
+        self.0.read_exact(&mut rest).expect("the frame is whole");
+        rest
     }
 }
 

@@ -27,7 +27,7 @@ fn the_commands_run_on_rabbitmq_or_say_why_not() {
     assert_eq!(payloads("recv q --count 3"), ["b", "c", "later"]);
 
     ok("topic bind news q");
-    ok("topic publish news doomed --id 8 --in 1h --expires-in 1ms");
+    ok("topic publish news doomed --id 8 --expires-in 2ms");
     let worker = shell.work(&format!("--store {}", broker.url()), "true");
     wait_until("the job has expired", || stats()["dead"] == 1);
     drop(worker);

@@ -1,15 +1,11 @@
 //! What RabbitMQ does in place of a catalog.
 
+use super::errors::ask;
 use super::layout::Destination;
-use super::link::ask;
-use super::message::Message;
-use super::publish::Patience;
 use super::{RabbitMq, dead};
 use crate::model::error::unsupported;
-use crate::model::id::Spelling;
 use crate::model::policy::Policy;
-use crate::model::time::system_micros;
-use crate::store::{Action, Broker, Cursor, Due, Found, Outgoing, Rules};
+use crate::store::{Action, Broker, Cursor, Found, Outgoing, Rules};
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
 use duely_syntax::format_duration;
@@ -43,7 +39,8 @@ impl Broker for RabbitMq {
             return Err(unsupported(&format!("the setting `{name}`")));
         }
         if policy.timeout > self.consumer_timeout {
-            let [timeout, most] = [policy.timeout, self.consumer_timeout].map(format_duration);
+            let timeout = format_duration(policy.timeout);
+            let most = format_duration(self.consumer_timeout);
             let message = format!(
                 "`timeout` is {timeout}, but RabbitMQ takes a job back after {most}; raise the \
                  broker's `consumer_timeout`, and add it to the URL as in ?consumer_timeout={timeout}"
@@ -54,15 +51,8 @@ impl Broker for RabbitMq {
     }
 
     async fn publish(&self, topic: &str, job: Outgoing) -> Result<bool> {
-        let (spelling, dated) =
-            (Spelling::new(&self.link.namespace, topic), job.due != Due::Default);
-        let message = Message::new(&topic.into(), spelling, job, system_micros(), 0);
-        let parcel = message.parcel(Destination::Topic(topic.into()), dated);
         let _permit = self.publishes.acquire().await;
-        match self.link.publish(&[parcel], Patience::Limited).await?.remove(0) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            answer => answer.map(|()| true),
-        }
+        self.topics.publish(topic, job).await
     }
 
     async fn scan_dead(&self, queue: &str, after: Cursor, limit: usize) -> Result<Found> {
@@ -70,15 +60,16 @@ impl Broker for RabbitMq {
     }
 
     async fn act_on_dead(&self, queue: &str, action: Action, id: Option<&str>) -> Result<u64> {
-        dead::act(&self.link, queue, action, id).await
+        dead::to_the_end(dead::act(self.link.clone(), queue.into(), action, id.map(Into::into)))
+            .await
     }
 
     async fn purge_ready(&self, queue: &str) -> Result<u64> {
         let mut count = 0;
         for destination in [Destination::Ready(queue.into()), Destination::Suspects(queue.into())] {
             if self.link.count(&destination).await? > 0 {
-                let (channel, name) =
-                    (self.link.channel().await?, destination.name(&self.link.namespace));
+                let channel = self.link.channel().await?;
+                let name = destination.name(&self.link.namespace);
                 count += u64::from(ask(channel.queue_purge(name, Default::default())).await?);
             }
         }

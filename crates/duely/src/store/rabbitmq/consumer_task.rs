@@ -3,9 +3,10 @@
 
 use super::link::{Link, REDECLARE_PAUSE};
 use super::session::Session;
+use super::time::now;
+use crate::Result;
 use crate::model::time::Millis;
 use crate::store::{Exchange, Exchanged, Signal, Signals};
-use crate::{ErrorKind, Result};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -33,9 +34,6 @@ pub(super) struct ConsumerTask {
     session: Option<Session>,
     /// The earliest time for a new session.
     reopen_at: Instant,
-    /// A message that cannot be read breaks its whole connection. After one, each consumer takes
-    /// a connection of its own, so that only one queue suffers.
-    apart: bool,
 }
 
 impl ConsumerTask {
@@ -44,45 +42,65 @@ impl ConsumerTask {
         queue: Arc<str>,
         signals: Arc<Signals>,
     ) -> mpsc::UnboundedSender<Command> {
-        let (sender, requests) = mpsc::unbounded_channel();
-        let task =
-            Self { link, queue, signals, session: None, reopen_at: Instant::now(), apart: false };
-        tokio::spawn(task.run(requests));
+        let (sender, commands) = mpsc::unbounded_channel();
+        let task = Self { link, queue, signals, session: None, reopen_at: Instant::now() };
+        tokio::spawn(task.run(commands));
         sender
     }
 
-    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Command>) {
-        let (mut asked_at, mut tidied_at) = (Instant::now(), Instant::now());
-        let _leaving = loop {
-            let busy = self.session.as_ref().is_some_and(Session::is_busy);
+    async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let mut asked_at = Instant::now();
+        let mut tidied_at = Instant::now();
+        let leaver = loop {
+            let is_busy = self.session.as_ref().is_some_and(Session::is_busy);
             tokio::select! {
                 biased;
-                Some(result) = async { Some(self.session.as_mut()?.listen().await) } => {
+                result = self.listen() => {
                     self.check(result).ok();
                 }
-                request = requests.recv() => match request {
+                command = commands.recv() => match command {
                     Some(Command::Exchange { request, delay, caller }) => {
                         let reply = self.exchange(&request, delay).await;
-                        if let (Err(Ok(reply)), Some(session)) = (caller.send(reply), &mut self.session) {
-                            session.withdraw(reply.leases);
-                        }
+                        self.answer(caller, reply);
                         asked_at = Instant::now();
                     }
-                    Some(Command::Leave(caller)) => break Some(caller),
+                    Some(Command::Leave(leaver)) => break Some(leaver),
                     None => break None,
                 },
-                () = sleep_until(if busy { tidied_at + TIDY_EVERY } else { asked_at + IDLE }) => {
-                    let Some(session) = self.session.as_mut().filter(|_| busy) else { break None };
-                    let result = session.tidy().await;
-                    session.dispatch();
-                    self.check(result).ok();
+                () = sleep_until(tidied_at + TIDY_EVERY), if is_busy => {
+                    self.tidy().await;
                     tidied_at = Instant::now();
                 }
+                () = sleep_until(asked_at + IDLE), if !is_busy => break None,
             }
         };
-        drop(requests);
+        drop(commands);
         if let Some(session) = self.session {
             session.close().await;
+        }
+        drop(leaver);
+    }
+
+    async fn listen(&mut self) -> Result<()> {
+        match &mut self.session {
+            Some(session) => session.listen().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn tidy(&mut self) {
+        let Some(session) = &mut self.session else { return };
+        let result = session.tidy().await;
+        session.dispatch();
+        self.check(result).ok();
+    }
+
+    /// If the caller has gone, the jobs that were claimed for it are handed back.
+    fn answer(&mut self, caller: oneshot::Sender<Result<Exchanged>>, reply: Result<Exchanged>) {
+        if let Err(Ok(unheard)) = caller.send(reply)
+            && let Some(session) = &mut self.session
+        {
+            session.withdraw(unheard.leases);
         }
     }
 
@@ -104,7 +122,7 @@ impl ConsumerTask {
                     return Err(error);
                 }
                 // The holder must hear of what it lost now. Its next claim will fail.
-                Err(_) => reply.next = Some(super::now() + 100),
+                Err(_) => reply.next = Some(now() + 100),
                 Ok(()) => {}
             }
         }
@@ -125,8 +143,8 @@ impl ConsumerTask {
             Some(session) => session,
             none => {
                 sleep_until(self.reopen_at).await;
-                let (queue, signals) = (self.queue.clone(), self.signals.clone());
-                none.insert(Session::open(&self.link, queue, signals, self.apart).await?)
+                let opening = Session::open(&self.link, self.queue.clone(), self.signals.clone());
+                none.insert(opening.await?)
             }
         };
         session.read_ahead.delay = delay;
@@ -139,7 +157,6 @@ impl ConsumerTask {
             && self.session.take().is_some()
         {
             self.reopen_at = Instant::now() + REDECLARE_PAUSE;
-            self.apart |= error.kind() == ErrorKind::Store;
             tracing::warn!(queue = &*self.queue, %error, "lost the channel, and the jobs leased on it");
             self.signals.send(&self.queue, Signal::ALL);
         }

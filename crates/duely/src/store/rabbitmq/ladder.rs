@@ -4,39 +4,40 @@
 //! consumer sends it up again for what is left, or waits out the last moments and makes it ready.
 //! The due time travels with the job, so lateness does not add up over hops or outages.
 
+use super::errors::{failure, unavailable};
 use super::layout::{Destination, LAST_WAIT, Ladder};
-use super::link::{Link, REDECLARE_PAUSE, TIMEOUT, failure, unavailable};
+use super::link::{Link, REDECLARE_PAUSE};
 use super::message::Message;
-use super::properties::bound_for;
 use super::read_channel::{Delivered, ReadChannel};
-use super::{instant, now};
+use super::time::{instant, now};
 use crate::Result;
-use crate::model::time::sleep_until;
+use crate::model::time::{Millis, sleep_until};
 use crate::store::MAX_JOBS;
+use duely_amqp::reply::TIMEOUT;
 use futures_util::{FutureExt, StreamExt};
+use lapin::Consumer;
+use lapin::message::Delivery;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 /// The most batches that wait for their confirms at one time.
-const MOVES: usize = 4;
-/// The queue for a message that somebody put on the ladder with no destination.
-const UNADDRESSED: &str = "unaddressed";
+const MAX_MOVES: usize = 4;
 
-/// The tasks that do it. Dropping this stops them.
+/// A task for each ladder. Dropping this stops them.
 pub(super) struct Movers(watch::Sender<bool>);
 
 impl Movers {
     pub(super) fn start(link: &Arc<Link>) -> Self {
         let (stop, stopped) = watch::channel(false);
-        for ladder in [Ladder::Small, Ladder::Large] {
+        for ladder in Ladder::BOTH {
             tokio::spawn(keep_moving(link.clone(), ladder, stopped.clone()));
         }
         Self(stop)
     }
 
-    /// Waits for the moves under way: one that is cut short leaves its job in two places.
+    /// Waits for the moves under way: one that is cut short leaves its job in two queues.
     pub(super) async fn stop(self) {
         self.0.send_replace(true);
         self.0.closed().await;
@@ -56,47 +57,84 @@ async fn keep_moving(link: Arc<Link>, ladder: Ladder, mut stop: watch::Receiver<
 }
 
 async fn run(link: &Arc<Link>, ladder: Ladder, stop: &mut watch::Receiver<bool>) -> Result<()> {
-    let foot = Destination::Foot(ladder);
-    let subscribing = async {
-        let channel = ReadChannel::open(link, std::slice::from_ref(&foot), false).await?;
-        channel.subscribe(&foot, ladder.prefetch()).await.map(|arrivals| (channel, arrivals))
-    };
-    let (channel, mut arrivals) = tokio::select! {
-        subscribed = subscribing => subscribed?,
+    let foot = [Destination::Foot(ladder)];
+    let channel = tokio::select! {
+        channel = ReadChannel::open(link, &foot) => channel?,
         _ = stop.changed() => return Ok(()),
     };
-    // By the time to move each on, and then in the order of arrival.
-    let mut waiting = BTreeMap::new();
-    let mut moves = JoinSet::new();
-    loop {
-        let next = waiting.keys().next().map(|&(at, _)| at).filter(|_| moves.len() < MOVES);
-        tokio::select! {
-            biased;
-            _ = stop.changed() => break,
-            Some(_) = moves.join_next() => {}
-            Some(()) = async { sleep_until(instant(next?)).map(Some).await } => {
-                let now = now();
-                let due = || Some(waiting.first_entry().filter(|it| it.key().0 <= now)?.remove());
-                let batch: Vec<_> = std::iter::from_fn(due).take(MAX_JOBS).collect();
-                if !batch.is_empty() {
-                    moves.spawn(channel.clone().forward(batch));
-                }
-            }
-            first = arrivals.next() => {
-                let more = std::iter::from_fn(|| arrivals.next().now_or_never());
-                for arrival in [first].into_iter().chain(more) {
-                    let delivery = arrival.ok_or_else(|| unavailable("the ladder was deleted"))?;
-                    let delivery = delivery.map_err(failure)?;
-                    let (tag, now) = (delivery.delivery_tag, now());
-                    let queue = bound_for(&delivery).map_or_else(|| UNADDRESSED.into(), Arc::from);
-                    let message = Message::read(delivery, queue, 0);
-                    let at = if message.wake() < now + LAST_WAIT { message.wake() } else { now };
-                    waiting.insert((at, tag), Delivered { tag, message, credit: None });
+    let arrivals = channel.subscribe(&foot[0], ladder.prefetch()).await?;
+    let mut mover = Mover { channel, arrivals, waiting: BTreeMap::new(), moves: JoinSet::new() };
+    mover.work(stop).await?;
+    tokio::time::timeout(TIMEOUT, mover.finish()).await.ok();
+    mover.channel.close().await;
+    Ok(())
+}
+
+/// Takes the jobs at the foot of one ladder, and sends each on.
+struct Mover {
+    channel: Arc<ReadChannel>,
+    arrivals: Consumer,
+    /// By the time to move each on, and then in the order of arrival.
+    waiting: BTreeMap<(Millis, u64), Delivered>,
+    moves: JoinSet<bool>,
+}
+
+impl Mover {
+    async fn work(&mut self, stop: &mut watch::Receiver<bool>) -> Result<()> {
+        loop {
+            let next = self.waiting.keys().next().map(|&(at, _)| at);
+            let can_move = next.is_some() && self.moves.len() < MAX_MOVES;
+            tokio::select! {
+                biased;
+                _ = stop.changed() => return Ok(()),
+                Some(_) = self.moves.join_next() => {}
+                () = sleep_until(instant(next.unwrap_or(0))), if can_move => self.move_batch(now()),
+                first = self.arrivals.next() => {
+                    self.receive(first)?;
+                    while let Some(more) = self.arrivals.next().now_or_never() {
+                        self.receive(more)?;
+                    }
                 }
             }
         }
     }
-    tokio::time::timeout(TIMEOUT, moves.join_all()).await.ok();
-    channel.close().await;
-    Ok(())
+
+    fn receive(&mut self, arrival: Option<lapin::Result<Delivery>>) -> Result<()> {
+        let delivery = arrival.ok_or_else(|| unavailable("the ladder was deleted"))?;
+        let delivery = delivery.map_err(failure)?;
+        let tag = delivery.delivery_tag;
+        let message = Message::read_from_ladder(delivery);
+        let now = now();
+        let at = if message.wake() < now + LAST_WAIT { message.wake() } else { now };
+        self.waiting.insert((at, tag), Delivered { tag, message, credit: None });
+        Ok(())
+    }
+
+    /// Starts to move the first of the jobs whose time comes by `until`.
+    fn move_batch(&mut self, until: Millis) {
+        let mut batch = Vec::new();
+        while batch.len() < MAX_JOBS
+            && let Some(first) = self.waiting.first_entry()
+            && first.key().0 <= until
+        {
+            batch.push(first.remove());
+        }
+        if !batch.is_empty() {
+            self.moves.spawn(self.channel.clone().forward(batch));
+        }
+    }
+
+    /// Publishes again every job that it still has. The broker would take them back by itself, but
+    /// it counts each return against a policy's delivery limit.
+    async fn finish(&mut self) -> Result<()> {
+        self.channel.cancel(self.arrivals.tag()).await?;
+        while let Some(arrival) = self.arrivals.next().await {
+            self.receive(Some(arrival))?;
+        }
+        while !self.waiting.is_empty() {
+            self.move_batch(Millis::MAX);
+        }
+        while self.moves.join_next().await.is_some() {}
+        Ok(())
+    }
 }

@@ -1,9 +1,9 @@
 //! The queues and exchanges that Duely declares, as `docs/rabbitmq.md` lists them.
 
 use crate::model::time::Millis;
-use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use duely_amqp::{declare_fanout, declare_quorum, text};
+use lapin::Channel;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{Channel, ExchangeKind};
 use std::sync::Arc;
 
 /// The version of these names and of the messages in them. It is apart from the other stores'
@@ -17,6 +17,8 @@ const MARGIN: Millis = 64;
 pub(super) const LAST_WAIT: Millis = STEP + MARGIN;
 /// The longest TTL that RabbitMQ takes: ten years.
 const MAX_TTL: Millis = 315_360_000_000;
+/// The queue for a message on the ladder that has no queue of its own.
+pub(super) const UNADDRESSED: &str = "unaddressed";
 
 /// Where a message can be published.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +43,8 @@ pub(super) enum Ladder {
 }
 
 impl Ladder {
+    pub(super) const BOTH: [Self; 2] = [Self::Small, Self::Large];
+
     pub(super) fn for_size(bytes: usize) -> Self {
         if bytes <= 16 << 10 { Self::Small } else { Self::Large }
     }
@@ -49,8 +53,9 @@ impl Ladder {
         if self == Self::Small { 4000 } else { 64 }
     }
 
-    /// The longest rung that fits in `wait`: 1, 2 or 3 times a power of four steps.
-    pub(super) fn destination(self, wait: Millis) -> Destination {
+    /// The longest rung that fits in `wait`: 1, 2 or 3 times a power of four steps. If none
+    /// fits, it is the foot.
+    pub(super) fn rung(self, wait: Millis) -> Destination {
         let steps = (wait.saturating_sub(MARGIN) / STEP).min(4_u64.pow(13));
         match steps.checked_ilog(4).map(|power| 4_u64.pow(power)) {
             Some(unit) => Destination::Rung(self, steps / unit * unit * STEP),
@@ -65,7 +70,11 @@ impl Destination {
         (1..=MAX_TTL).contains(&delay).then(|| Self::Delay(queue.clone(), delay))
     }
 
-    /// No name holds a `/`, so no two places share one.
+    pub(super) fn is_topic(&self) -> bool {
+        matches!(self, Self::Topic(_))
+    }
+
+    /// No name holds a `/`, so no two queues share one.
     pub(super) fn name(&self, namespace: &str) -> ShortString {
         let ladder = |ladder: &Ladder| {
             let size = if *ladder == Ladder::Small { "small" } else { "large" };
@@ -91,51 +100,37 @@ impl Destination {
 
     /// Declares it, with the queues that its messages go on to.
     pub(super) async fn declare(&self, channel: &Channel, namespace: &str) -> lapin::Result<()> {
-        let text = |text: &str| AMQPValue::LongString(text.into());
-        let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), text("quorum"));
-        // RabbitMQ 4 drops a message at its 21st delivery, and 3.10 reads "no limit" as none left.
-        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(1_000_000_000));
-        let drain = match self {
-            Self::Delay(queue, ttl) => Some((Self::Ready(queue.clone()), *ttl)),
-            Self::Rung(ladder, ttl) => Some((Self::Foot(*ladder), *ttl)),
-            Self::Topic(_) => {
-                let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-                let (name, none) = (self.name(namespace), FieldTable::default());
-                return channel.exchange_declare(name, ExchangeKind::Fanout, durable, none).await;
+        let name = self.name(namespace);
+        let (target, ttl) = match self {
+            Self::Delay(queue, ttl) => (Self::Ready(queue.clone()), *ttl),
+            Self::Rung(ladder, ttl) => (Self::Foot(*ladder), *ttl),
+            Self::Topic(_) => return declare_fanout(channel, name).await,
+            Self::Ready(queue) => {
+                // Counting a queue that does not exist puts an error in the broker's log.
+                for it in [self.clone(), Self::Suspects(queue.clone()), Self::Dead(queue.clone())] {
+                    declare_quorum(channel, it.name(namespace), FieldTable::default()).await?;
+                }
+                return Ok(());
             }
-            _ => None,
+            Self::Suspects(_) | Self::Dead(_) | Self::Foot(_) => {
+                return declare_quorum(channel, name, FieldTable::default()).await;
+            }
         };
-        if let Some((target, ttl)) = drain {
-            Box::pin(target.declare(channel, namespace)).await?;
-            // Without all of these, a crash of the broker loses what it was dead-lettering.
-            for (name, value) in [
-                ("x-message-ttl", AMQPValue::LongLongInt(ttl as i64)),
-                ("x-dead-letter-exchange", text("")),
-                ("x-dead-letter-routing-key", text(target.name(namespace).as_str())),
-                ("x-dead-letter-strategy", text("at-least-once")),
-                ("x-overflow", text("reject-publish")),
-            ] {
-                arguments.insert(name.into(), value);
-            }
-        }
-        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-        channel.queue_declare(self.name(namespace), durable, arguments).await?;
-        // Counting a queue that does not exist puts an error in the broker's log.
-        if let Self::Ready(queue) = self {
-            for destination in [Self::Suspects(queue.clone()), Self::Dead(queue.clone())] {
-                Box::pin(destination.declare(channel, namespace)).await?;
-            }
-        }
-        Ok(())
+        Box::pin(target.declare(channel, namespace)).await?;
+        declare_quorum(channel, name, move_after(ttl, target.name(namespace))).await
     }
+}
 
-    /// How many messages wait in this queue, which must exist.
-    pub(super) async fn count(&self, channel: &Channel, namespace: &str) -> lapin::Result<u64> {
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let queue = channel.queue_declare(self.name(namespace), passive, FieldTable::default());
-        Ok(queue.await?.message_count().into())
-    }
+/// The arguments of a queue whose messages go on to `target` after `ttl`.
+fn move_after(ttl: Millis, target: ShortString) -> FieldTable {
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(ttl as i64));
+    arguments.insert("x-dead-letter-exchange".into(), text(""));
+    arguments.insert("x-dead-letter-routing-key".into(), text(target.as_str()));
+    // Without both of these, a crash of the broker loses what it was moving.
+    arguments.insert("x-dead-letter-strategy".into(), text("at-least-once"));
+    arguments.insert("x-overflow".into(), text("reject-publish"));
+    arguments
 }
 
 #[cfg(test)]
@@ -148,7 +143,7 @@ mod tests {
     fn forty_rungs_cover_any_wait_and_none_overshoots() {
         let mut rungs = HashSet::new();
         for mut wait in (0..20_000).map(|n| 1.002_f64.powi(n) as Millis).filter(|&it| it < LATEST) {
-            while let Destination::Rung(_, ttl) = Ladder::Small.destination(wait) {
+            while let Destination::Rung(_, ttl) = Ladder::Small.rung(wait) {
                 assert!(ttl + MARGIN <= wait && ttl <= MAX_TTL);
                 rungs.insert(ttl);
                 wait = (wait - ttl) % (4 * ttl);

@@ -1,7 +1,7 @@
 //! The jobs that one consumer has claimed. A broker knows nothing of leases, so they are kept here.
 
 use super::read_channel::Delivered;
-use super::{now, serial};
+use super::time::{now, serial};
 use crate::model::time::Millis;
 use crate::store::{Lease, Token};
 use std::collections::HashMap;
@@ -13,6 +13,7 @@ pub(super) struct Leases(HashMap<u64, LeasedJobs>);
 struct LeasedJobs {
     /// By slot; `None` once settled.
     jobs: Vec<Option<Delivered>>,
+    /// How many are not yet settled.
     open: usize,
     until: Millis,
 }
@@ -20,15 +21,18 @@ struct LeasedJobs {
 impl Leases {
     pub(super) fn grant(&mut self, jobs: Vec<Delivered>, length: Millis) -> Lease {
         let records = jobs.iter().map(|job| job.message.record.clone()).collect();
-        let (serial, open, until) = (serial(), jobs.len(), now() + length);
-        self.0
-            .insert(serial, LeasedJobs { jobs: jobs.into_iter().map(Some).collect(), open, until });
+        let serial = serial();
+        let open = jobs.len();
+        let jobs = jobs.into_iter().map(Some).collect();
+        self.0.insert(serial, LeasedJobs { jobs, open, until: now() + length });
         Lease { serial, jobs: records }
     }
 
     /// Returns whether the lease was still there.
     pub(super) fn renew(&mut self, serial: u64, length: Millis) -> bool {
-        self.0.get_mut(&serial).map(|lease| lease.until = now() + length).is_some()
+        let Some(lease) = self.0.get_mut(&serial) else { return false };
+        lease.until = now() + length;
+        true
     }
 
     /// The token's job, unless it has been settled or taken back.
@@ -54,7 +58,7 @@ impl Leases {
         lapsed.flat_map(|(_, lease)| lease.jobs).flatten()
     }
 
-    /// How many jobs are held.
+    /// How many jobs are leased.
     pub(super) fn jobs(&self) -> usize {
         self.0.values().map(|lease| lease.open).sum()
     }

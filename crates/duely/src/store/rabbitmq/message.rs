@@ -1,19 +1,30 @@
-//! A job on a broker, and its life: each change is a new message in another place.
+//! A job on a broker, and where it belongs. Each change to it is a new message in another queue.
 
 use super::layout::{Destination, Ladder};
-use super::properties::Passthrough;
-use super::{now, serial};
-use crate::model::error::unsupported;
+use super::time::serial;
 use crate::model::id::{Handle, Spelling};
-use crate::model::time::{Millis, system_micros};
-use crate::store::{Due, LAPSED, MAX_LAPSES, Outgoing, Record, Verdict};
+use crate::model::time::Millis;
+use crate::store::{Outgoing, Record, Verdict};
+use lapin::BasicProperties;
+use lapin::types::FieldTable;
 use std::sync::Arc;
 
 pub(super) struct Message {
     pub queue: Arc<str>,
+    /// The topic that it is published to once it is due. Its `queue` is only where it can die.
+    pub topic: Option<Arc<str>>,
     pub record: Record,
     pub died: Option<Millis>,
     pub passthrough: Passthrough,
+}
+
+/// What a message came with that a job has no field for. It is passed on unchanged.
+#[derive(Default)]
+pub(super) struct Passthrough {
+    pub properties: BasicProperties,
+    pub format: u64,
+    /// The `duely-` headers that only a later release knows.
+    pub newer_headers: FieldTable,
 }
 
 impl Message {
@@ -28,13 +39,34 @@ impl Message {
         let died = job.past.as_ref().and_then(|past| past.ended).map(|(_, at)| at);
         let mut record = job.into_record(serial(), now, delay);
         record.handle = Handle::Chosen(spelling.id(&record.handle));
-        Self { queue: queue.clone(), record, died, passthrough: Passthrough::default() }
+        Self {
+            queue: queue.clone(),
+            topic: None,
+            record,
+            died,
+            passthrough: Passthrough::default(),
+        }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        match &self.record.handle {
+            Handle::Chosen(id) => id,
+            Handle::Generated { .. } => unreachable!("a broker's ids are spelled out"),
+        }
     }
 
     /// When something must next be done with it.
     pub(super) fn wake(&self) -> Millis {
-        let (due, expires) = (self.record.due, self.record.expires.unwrap_or(Millis::MAX));
-        self.died.map_or(due.min(expires), |_| 0)
+        match (self.died, self.expires()) {
+            (Some(_), _) => 0,
+            (None, Some(expires)) => self.record.due.min(expires),
+            (None, None) => self.record.due,
+        }
+    }
+
+    /// A topic's message expires only as its copies, so that each queue has its own dead job.
+    fn expires(&self) -> Option<Millis> {
+        if self.topic.is_some() { None } else { self.record.expires }
     }
 
     pub(super) fn ladder(&self) -> Ladder {
@@ -43,64 +75,19 @@ impl Message {
 
     /// Where it belongs at this time. One that has expired dies here.
     pub(super) fn destination(&mut self, now: Millis) -> Destination {
-        if self.died.is_none() && self.record.expires.is_some_and(|expires| expires <= now) {
+        if self.died.is_none() && self.expires().is_some_and(|expires| expires <= now) {
             self.settle(Verdict::Expired);
         }
-        match self.died {
-            Some(_) => Destination::Dead(self.queue.clone()),
-            None if self.wake() > now => self.ladder().destination(self.wake() - now),
-            None if self.record.is_suspect() => Destination::Suspects(self.queue.clone()),
-            None => Destination::Ready(self.queue.clone()),
+        if self.died.is_some() {
+            Destination::Dead(self.queue.clone())
+        } else if self.wake() > now {
+            self.ladder().rung(self.wake() - now)
+        } else if let Some(topic) = &self.topic {
+            Destination::Topic(topic.clone())
+        } else if self.record.is_suspect() {
+            Destination::Suspects(self.queue.clone())
+        } else {
+            Destination::Ready(self.queue.clone())
         }
-    }
-
-    pub(super) fn settle(&mut self, verdict: Verdict) {
-        if let Verdict::Retry { .. } | Verdict::Dead { .. } = verdict {
-            self.record.attempts = self.record.attempts.saturating_add(1);
-        }
-        match verdict {
-            Verdict::Done | Verdict::Release { .. } => {}
-            Verdict::Retry { wait, error } => {
-                self.note(error);
-                self.put_off(wait);
-            }
-            Verdict::Snooze { wait, reason } | Verdict::Hold { wait, reason } => {
-                if !reason.is_empty() {
-                    self.note(reason);
-                }
-                self.put_off(wait);
-            }
-            Verdict::Dead { error } => self.bury(error),
-            Verdict::Expired => self.bury("expired"),
-            Verdict::Assign { .. } => self.bury(unsupported("keys")),
-        }
-    }
-
-    pub(super) fn lapse(&mut self, times: u32) {
-        for _ in 0..times.min(MAX_LAPSES) {
-            self.record.lapses = self.record.lapses.saturating_add(1);
-            self.note(LAPSED);
-        }
-        if self.record.lapses >= MAX_LAPSES {
-            self.died = Some(now());
-        }
-    }
-
-    pub(super) fn bury(&mut self, reason: impl ToString) {
-        self.note(reason);
-        self.died = Some(now());
-    }
-
-    pub(super) fn revive(&mut self) {
-        (self.died, self.record.expires, self.record.attempts) = (None, None, 0);
-        self.put_off(0);
-    }
-
-    fn put_off(&mut self, wait: Millis) {
-        (self.record.due, self.record.lapses) = (Due::After(wait).resolve(system_micros(), 0), 0);
-    }
-
-    fn note(&mut self, error: impl ToString) {
-        self.record.note_error(now(), &error.to_string());
     }
 }

@@ -1,16 +1,18 @@
 //! A job in AMQP's terms: the body is the payload, and the rest is in properties.
 //!
-//! Any client may have written what is read here, so every part is optional and may be of any type.
+//! Any client may have written what is read here, so every part is optional.
 
-use super::layout::{Destination, LAYOUT};
-use super::message::Message;
+use super::fields::{integer, number, string, to_text};
+use super::layout::{Destination, LAYOUT, UNADDRESSED};
+use super::message::{Message, Passthrough};
 use super::publish::Parcel;
-use super::{now, serial};
+use super::time::{now, serial};
 use crate::model::codec::{Headers, decode_headers, encode_headers};
 use crate::model::id::{self, Handle};
 use crate::model::time::{LATEST, Millis, from_millis, to_millis};
 use crate::store::{Due, NUMBER_LIMIT, Record};
 use crate::{Failure, Priority};
+use duely_amqp::text;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -19,101 +21,138 @@ use std::sync::Arc;
 /// All properties must fit in one frame of 128 KiB, with room for ten errors.
 const HEADER_ROOM: usize = 96 << 10;
 const PERSISTENT: u8 = 2;
-
-/// What a message came with that a job has no field for. It is passed on unchanged.
-#[derive(Default)]
-pub(super) struct Passthrough {
-    properties: BasicProperties,
-    format: u64,
-}
+/// What follows `duely-` in each header that this release writes.
+const KNOWN_HEADERS: [&str; 13] = [
+    "attempts",
+    "died-at",
+    "due",
+    "errors",
+    "expires-at",
+    "format",
+    "headers",
+    "id",
+    "lapses",
+    "queue",
+    "sent-at",
+    "serial",
+    "topic",
+];
 
 impl Message {
+    pub(super) fn parcel(&self, destination: Destination) -> Parcel {
+        self.pack(destination, Some(self.record.due))
+    }
+
+    /// A parcel with no due time, which leaves that to the `delay` of each queue that gets it.
+    pub(super) fn undated_parcel(&self, destination: Destination) -> Parcel {
+        self.pack(destination, None)
+    }
+
+    fn pack(&self, destination: Destination, due: Option<Millis>) -> Parcel {
+        let mut table = self.write_headers(due);
+        if let Destination::Rung(..) | Destination::Foot(_) = destination {
+            table.insert("duely-queue".into(), text(&self.queue));
+        }
+        if let Some(topic) = &self.topic
+            && !destination.is_topic()
+        {
+            table.insert("duely-topic".into(), text(topic));
+        }
+        let mut properties = self.passthrough.properties.clone();
+        if is_short(self.id()) {
+            properties = properties.with_message_id(self.id().into());
+            if properties.correlation_id().is_none() {
+                properties = properties.with_correlation_id(self.id().into());
+            }
+        } else {
+            table.insert("duely-id".into(), text(self.id()));
+        }
+        let properties = properties
+            .with_delivery_mode(PERSISTENT)
+            .with_timestamp(self.record.sent_at / 1000)
+            .with_headers(table);
+        Parcel { destination, properties, payload: self.record.payload.clone() }
+    }
+
     /// Headers are built anew each time: the broker would take its own `x-death` for a cycle.
-    pub(super) fn parcel(&self, destination: Destination, dated: bool) -> Parcel {
-        let (record, mut table) = (&self.record, FieldTable::default());
-        let mut add = |name: &str, value| _ = table.insert(name.into(), value);
-        let (plain, awkward): (Headers, Headers) = decode_headers(&record.headers)
-            .into_iter()
-            .partition(|(name, _)| is_short(name) && !is_reserved(name));
-        plain.iter().for_each(|(name, value)| add(name, text(value)));
+    fn write_headers(&self, due: Option<Millis>) -> FieldTable {
+        let record = &self.record;
+        let mut table = self.passthrough.newer_headers.clone();
+        let mut awkward = Headers::new();
+        for (name, value) in decode_headers(&record.headers) {
+            if is_short(&name) && !is_reserved(&name) {
+                table.insert(name.into(), text(value));
+            } else {
+                awkward.insert(name, value);
+            }
+        }
         if !awkward.is_empty() {
-            add("duely-headers", AMQPValue::LongString(encode_headers(&awkward).to_vec().into()));
+            let json = encode_headers(&awkward).to_vec();
+            table.insert("duely-headers".into(), AMQPValue::LongString(json.into()));
         }
         let nonzero = |count: u32| (count > 0).then_some(count.into());
         for (name, value) in [
             ("duely-format", Some(self.passthrough.format.max(LAYOUT))),
             ("duely-serial", Some(record.serial)),
             ("duely-sent-at", Some(record.sent_at)),
-            ("duely-due", dated.then_some(record.due)),
+            ("duely-due", due),
             ("duely-expires-at", record.expires),
             ("duely-died-at", self.died),
             ("duely-attempts", nonzero(record.attempts)),
             ("duely-lapses", nonzero(record.lapses)),
         ] {
-            value.into_iter().for_each(|value| add(name, integer(value)));
+            if let Some(value) = value {
+                table.insert(name.into(), integer(value));
+            }
         }
         if !record.errors.is_empty() {
             let failures = Failure::decode(&record.errors).into_iter().map(write_failure);
-            add("duely-errors", AMQPValue::FieldArray(failures.collect::<Vec<_>>().into()));
+            let failures: Vec<_> = failures.collect();
+            table.insert("duely-errors".into(), AMQPValue::FieldArray(failures.into()));
         }
-        if let Destination::Rung(..) | Destination::Foot(_) = destination {
-            add("duely-queue", text(&self.queue));
-        }
-        let mut properties = self.passthrough.properties.clone();
-        match self.id() {
-            id if !is_short(id) => add("duely-id", text(id)),
-            id if properties.correlation_id().is_some() => {
-                properties = properties.with_message_id(id.into());
-            }
-            id => properties = properties.with_message_id(id.into()).with_correlation_id(id.into()),
-        }
-        let properties = properties
-            .with_delivery_mode(PERSISTENT)
-            .with_timestamp(record.sent_at / 1000)
-            .with_headers(table);
-        Parcel { destination, properties, payload: record.payload.clone() }
-    }
-
-    pub(super) fn id(&self) -> &str {
-        match &self.record.handle {
-            Handle::Chosen(id) => id,
-            Handle::Generated { .. } => unreachable!("a broker's ids are spelled out"),
-        }
+        table
     }
 
     /// Reads a message of `queue`, which has this `delay`.
     pub(super) fn read(delivery: Delivery, queue: Arc<str>, delay: Millis) -> Self {
-        let (properties, none) = (&delivery.properties, FieldTable::default());
+        let properties = &delivery.properties;
+        let none = FieldTable::default();
         let table = properties.headers().as_ref().unwrap_or(&none);
         let time = |name| number(table, name).map(|time| time.min(LATEST));
         let count = |name| number(table, name).map_or(0, |it| it.min(u32::MAX.into()) as u32);
-        let labels = [properties.message_id(), properties.correlation_id()];
-        let labels = labels.into_iter().flatten().map(ShortString::to_string);
-        let id = string(table, "duely-id").into_iter().chain(labels).find(|id| !id.is_empty());
+
+        let known_serial = number(table, "duely-serial").filter(|&it| it < NUMBER_LIMIT);
         let stamp = properties.timestamp().map(|seconds| seconds.saturating_mul(1000).min(now()));
-        // A topic's publisher cannot know each queue's delay, so it leaves the due time open.
-        let delayed = |sent_at: Millis| Due::After(delay).resolve(sent_at * 1000 + 999, 0);
-        let failures = table.inner().get("duely-errors").and_then(AMQPValue::as_array);
-        let failures = failures.into_iter().flat_map(|it| it.as_slice()).filter_map(read_failure);
+        // It may have been sent at the very end of that millisecond.
+        let after_delay = |sent_at: Millis| Due::After(delay).resolve(sent_at * 1000 + 999, 0);
         let record = Record {
-            handle: Handle::Chosen(id.unwrap_or_else(id::random)),
-            serial: number(table, "duely-serial")
-                .filter(|&it| it < NUMBER_LIMIT)
-                .unwrap_or_else(serial),
-            due: time("duely-due").or(time("duely-sent-at").map(delayed)).unwrap_or_else(now),
+            handle: Handle::Chosen(read_id(properties, table)),
+            serial: known_serial.unwrap_or_else(serial),
+            due: time("duely-due").or(time("duely-sent-at").map(after_delay)).unwrap_or_else(now),
             sent_at: time("duely-sent-at").or(stamp).unwrap_or_else(now),
             expires: time("duely-expires-at"),
             priority: Priority::Normal,
             key: None,
             attempts: count("duely-attempts"),
             lapses: count("duely-lapses"),
-            errors: Failure::encode(&failures.collect::<Vec<_>>()).into(),
+            errors: Failure::encode(&read_failures(table)).into(),
             headers: encode_headers(&read_headers(table)),
             payload: delivery.data.into(),
         };
-        let format = number(table, "duely-format").unwrap_or(LAYOUT);
-        let passthrough = Passthrough { properties: worth_keeping(properties), format };
-        Self { queue, record, died: time("duely-died-at"), passthrough }
+        Self {
+            queue,
+            topic: read_name(table, "duely-topic"),
+            record,
+            died: time("duely-died-at"),
+            passthrough: read_passthrough(properties, table),
+        }
+    }
+
+    /// Reads a message that is on the ladder, where it names its own queue.
+    pub(super) fn read_from_ladder(delivery: Delivery) -> Self {
+        let table = delivery.properties.headers().as_ref();
+        let queue = table.and_then(|table| read_name(table, "duely-queue"));
+        Self::read(delivery, queue.unwrap_or_else(|| UNADDRESSED.into()), 0)
     }
 
     /// Refuses what a later release wrote.
@@ -128,17 +167,33 @@ impl Message {
     }
 }
 
-/// The queue that a message on the ladder is bound for.
-pub(super) fn bound_for(delivery: &Delivery) -> Option<String> {
-    let queue = string(delivery.properties.headers().as_ref()?, "duely-queue");
-    queue.filter(|queue| duely_syntax::check_name("queue", queue).is_ok())
+fn read_id(properties: &BasicProperties, table: &FieldTable) -> String {
+    let candidates = [
+        string(table, "duely-id"),
+        properties.message_id().as_ref().map(ShortString::to_string),
+        properties.correlation_id().as_ref().map(ShortString::to_string),
+    ];
+    candidates.into_iter().flatten().find(|id| !id.is_empty()).unwrap_or_else(id::random)
 }
 
-/// How often the broker has had to take this message back.
-pub(super) fn returns(delivery: &Delivery) -> u32 {
-    let count =
-        delivery.properties.headers().as_ref().and_then(|it| number(it, "x-delivery-count"));
-    if delivery.redelivered { count.unwrap_or(1).min(u32::MAX.into()) as u32 } else { 0 }
+/// The name of a queue or a topic.
+fn read_name(table: &FieldTable, header: &str) -> Option<Arc<str>> {
+    let name = string(table, header)?;
+    duely_syntax::check_name("queue", &name).ok()?;
+    Some(name.into())
+}
+
+fn read_passthrough(properties: &BasicProperties, table: &FieldTable) -> Passthrough {
+    let format = number(table, "duely-format").unwrap_or(LAYOUT);
+    let mut newer_headers = FieldTable::default();
+    if format > LAYOUT {
+        for (name, value) in table {
+            if name.as_str().strip_prefix("duely-").is_some_and(|it| !KNOWN_HEADERS.contains(&it)) {
+                newer_headers.insert(name.clone(), value.clone());
+            }
+        }
+    }
+    Passthrough { properties: worth_keeping(properties), format, newer_headers }
 }
 
 /// Not `expiration`, which would cut a wait short, nor `user_id`, which the broker checks.
@@ -152,23 +207,30 @@ fn worth_keeping(from: &BasicProperties) -> BasicProperties {
         (from.kind(), BasicProperties::with_type),
         (from.app_id(), BasicProperties::with_app_id),
     ];
-    kept.into_iter().fold(BasicProperties::default(), |properties, (value, set)| match value {
-        Some(value) if is_short(value.as_str()) => set(properties, value.clone()),
-        _ => properties,
-    })
+    let mut properties = BasicProperties::default();
+    for (value, set) in kept {
+        if let Some(value) = value {
+            properties = set(properties, value.clone());
+        }
+    }
+    properties
 }
 
 fn read_headers(table: &FieldTable) -> Headers {
     let plain = table.inner().iter().filter(|(name, _)| !is_reserved(name.as_str()));
     let plain = plain.map(|(name, value)| (name.to_string(), to_text(value)));
     let awkward = decode_headers(string(table, "duely-headers").unwrap_or_default().as_bytes());
+    let mut headers = Headers::new();
     let mut room = HEADER_ROOM;
-    let fits = |(name, value): &(String, String)| {
-        let left = room.checked_sub(name.len() + value.len() + 6);
-        room = left.unwrap_or(room);
-        left.is_some()
-    };
-    plain.chain(awkward).filter(fits).collect()
+    for (name, value) in plain.chain(awkward) {
+        // AMQP adds six bytes to each, for its type and two lengths.
+        let size = name.len() + value.len() + 6;
+        if size <= room {
+            room -= size;
+            headers.insert(name, value);
+        }
+    }
+    headers
 }
 
 /// Whether this header means something to the broker or to this store.
@@ -191,6 +253,13 @@ fn write_failure(failure: Failure) -> AMQPValue {
     AMQPValue::FieldTable(table)
 }
 
+fn read_failures(table: &FieldTable) -> Vec<Failure> {
+    match table.inner().get("duely-errors").and_then(AMQPValue::as_array) {
+        Some(failures) => failures.as_slice().iter().filter_map(read_failure).collect(),
+        None => Vec::new(),
+    }
+}
+
 fn read_failure(value: &AMQPValue) -> Option<Failure> {
     let table = value.as_field_table()?;
     Some(Failure {
@@ -198,48 +267,4 @@ fn read_failure(value: &AMQPValue) -> Option<Failure> {
         attempt: number(table, "attempt")?.try_into().ok()?,
         error: string(table, "error")?,
     })
-}
-
-fn text(text: &str) -> AMQPValue {
-    AMQPValue::LongString(text.into())
-}
-
-fn integer(number: u64) -> AMQPValue {
-    AMQPValue::LongLongInt(number as i64)
-}
-
-fn string(table: &FieldTable, name: &str) -> Option<String> {
-    table.inner().get(name).map(to_text)
-}
-
-fn number(table: &FieldTable, name: &str) -> Option<u64> {
-    match table.inner().get(name)? {
-        AMQPValue::LongLongInt(number) => (*number).try_into().ok(),
-        // Scripting languages write a time as a float or as text.
-        other => to_text(other).parse::<f64>().ok().map(|number| number.ceil() as u64),
-    }
-}
-
-/// Text as it is, and anything else as JSON.
-fn to_text(value: &AMQPValue) -> String {
-    match to_json(value) {
-        serde_json::Value::String(text) => text,
-        other => other.to_string(),
-    }
-}
-
-fn to_json(value: &AMQPValue) -> serde_json::Value {
-    match value {
-        AMQPValue::LongString(bytes) => String::from_utf8_lossy(bytes.as_bytes()).into(),
-        AMQPValue::ByteArray(bytes) => String::from_utf8_lossy(bytes.as_slice()).into(),
-        AMQPValue::FieldArray(values) => values.as_slice().iter().map(to_json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (name.to_string(), to_json(value))).collect()
-        }
-        // Serde writes each of the others as `{"its type": its value}`.
-        scalar => match serde_json::to_value(scalar) {
-            Ok(serde_json::Value::Object(tagged)) => tagged.into_values().next().into(),
-            _ => serde_json::Value::Null,
-        },
-    }
 }

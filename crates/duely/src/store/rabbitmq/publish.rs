@@ -1,30 +1,21 @@
-//! Publishing, always mandatory and confirmed.
+//! Publishing to destinations that may have to be declared first, or again.
 
+use super::errors::{ask, failure, refusal, unconfirmed};
 use super::layout::Destination;
-use super::link::{Link, REDECLARE_PAUSE, TIMEOUT, ask};
+use super::link::{Link, REDECLARE_PAUSE};
 use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use futures_util::future::try_join_all;
-use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
-use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use duely_amqp::reply::{NOT_FOUND, code};
+use duely_amqp::{ALARM, Patience, Publication, Receipt};
+use lapin::BasicProperties;
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const ALARM: &str = "RabbitMQ has blocked publishers, as it is short of memory or disk";
-
+/// A message that is ready to publish.
 pub(super) struct Parcel {
     pub destination: Destination,
     pub properties: BasicProperties,
     pub payload: Bytes,
-}
-
-/// How long to wait for confirms.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Patience {
-    /// A caller is waiting, and an error serves it better than a hang.
-    Limited,
-    /// As long as the connection lives. Giving up would mean publishing twice.
-    Endless,
 }
 
 impl Link {
@@ -35,132 +26,110 @@ impl Link {
         parcels: &[Parcel],
         patience: Patience,
     ) -> Result<Vec<Result<()>>> {
-        let mut answers = self.attempt(parcels.iter().collect(), patience).await?;
+        let mut answers = self.publish_once(parcels.iter().collect(), patience).await?;
         for round in 0.. {
-            let may_pass = |error: &Error, destination| match error.kind() {
-                ErrorKind::NotFound => round == 0,
-                kind => kind == ErrorKind::Full && self.may_be_starting(destination),
+            let may_pass = |&index: &usize| match answers[index].as_ref().map_err(Error::kind) {
+                Err(ErrorKind::NotFound) => round == 0,
+                Err(ErrorKind::Full) => self.may_be_starting(&parcels[index].destination),
+                _ => false,
             };
-            let (failed, again): (Vec<_>, Vec<_>) = (answers.iter_mut().zip(parcels))
-                .filter(|(answer, it)| {
-                    answer.as_ref().is_err_and(|error| may_pass(error, &it.destination))
-                })
-                .unzip();
-            if again.is_empty() {
+            let failed: Vec<_> = (0..parcels.len()).filter(may_pass).collect();
+            if failed.is_empty() {
                 break;
             }
-            let is_gone = |it: &&Parcel| {
-                !matches!(it.destination, Destination::Topic(_))
-                    && !self.may_be_starting(&it.destination)
-            };
-            let pause = if again.iter().any(is_gone) {
+            let again: Vec<_> = failed.iter().map(|&index| &parcels[index]).collect();
+            let pause = if again.iter().any(|parcel| self.was_deleted(&parcel.destination)) {
                 REDECLARE_PAUSE
             } else {
                 Duration::from_millis(50) * round
             };
             tokio::time::sleep(pause).await;
-            let retried = self.attempt(again, patience).await;
-            for (index, answer) in failed.into_iter().enumerate() {
-                *answer = retried.as_ref().map_err(Error::clone).and_then(|it| it[index].clone());
+            let retried = self.publish_once(again, patience).await;
+            let retried = retried.unwrap_or_else(|error| vec![Err(error); failed.len()]);
+            for (index, answer) in failed.into_iter().zip(retried) {
+                answers[index] = answer;
             }
         }
         Ok(answers)
     }
 
-    async fn attempt(&self, parcels: Vec<&Parcel>, patience: Patience) -> Result<Vec<Result<()>>> {
-        let connection = self.publishing().await?;
-        if connection.status().blocked() {
-            return Err(Error::new(ErrorKind::Full, ALARM));
-        }
+    /// Whether this destination, which has just failed, is a queue that no longer exists.
+    fn was_deleted(&self, destination: &Destination) -> bool {
+        !destination.is_topic() && !self.may_be_starting(destination)
+    }
+
+    async fn publish_once(
+        &self,
+        parcels: Vec<&Parcel>,
+        patience: Patience,
+    ) -> Result<Vec<Result<()>>> {
+        // Connecting comes first, since a new connection has everything declared again.
+        ask(self.publisher.connection().get()).await?;
         let destinations: HashSet<_> = parcels.iter().map(|parcel| &parcel.destination).collect();
-        let mut refused = HashMap::new();
+        let mut unusable = HashMap::new();
         for &destination in &destinations {
             match self.ensure(destination).await {
+                Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::Store => {
-                    _ = refused.insert(destination, error)
+                    unusable.insert(destination, error);
                 }
-                other => other?,
+                Err(error) => return Err(error),
             }
         }
-        let channel = self.confirming(&connection).await?;
-        let welcome = parcels.iter().copied().filter(|it| !refused.contains_key(&it.destination));
-        let confirms = tokio::select! {
-            confirms = self.write(&channel, welcome) => confirms.map_err(|error| error.to_string()),
-            cause = give_up(&connection), if patience == Patience::Limited => Err(cause.into()),
-        };
-        let confirms = confirms.map_err(|cause| {
-            destinations.iter().for_each(|destination| self.forget(destination));
-            let message =
-                format!("RabbitMQ did not confirm, and may or may not have acted: {cause}");
-            Error::new(ErrorKind::Uncertain, message)
-        })?;
-        self.idle.lock().push(channel);
 
-        // lapin hands a returned message to whichever confirm comes next, not to its own. So a
-        // batch has its channel to itself, and a return counts against all that went its way.
-        let acks: Vec<_> = confirms.iter().map(Confirmation::is_ack).collect();
-        let returns = confirms.into_iter().filter_map(Confirmation::take_message);
-        let returned: Vec<_> = returns.map(|it| it.delivery.routing_key).collect();
-        let mut acks = acks.into_iter();
-        let answer = |Parcel { destination, .. }: &Parcel| {
-            refused.get(destination).cloned().map_or(Ok(()), Err)?;
-            let name = || destination.name(&self.namespace);
-            if acks.next() != Some(true) {
-                // A topic's other queues have their copy, and sending again would double those.
-                let is_topic = matches!(destination, Destination::Topic(_));
-                let kind = if is_topic { ErrorKind::Uncertain } else { ErrorKind::Full };
-                Err(Error::new(kind, format!("RabbitMQ has no room in {}", name())))
-            } else if !returned.is_empty()
-                && returned.contains(&destination.route(&self.namespace).1)
-            {
+        let usable = parcels.iter().filter(|parcel| !unusable.contains_key(&parcel.destination));
+        let publications: Vec<_> = usable.map(|parcel| self.address(parcel)).collect();
+        let mut receipts = self.publisher.publish(&publications, patience).await.into_iter();
+
+        let mut answers = Vec::with_capacity(parcels.len());
+        for Parcel { destination, .. } in parcels {
+            if let Some(error) = unusable.get(destination) {
+                answers.push(Err(error.clone()));
+                continue;
+            }
+            let receipt = receipts.next().expect("each publication has a receipt");
+            match self.read_receipt(receipt, destination) {
+                Ok(answer) => answers.push(answer),
+                Err(error) if answers.iter().any(Result::is_ok) => return Err(unconfirmed(error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(answers)
+    }
+
+    fn address(&self, parcel: &Parcel) -> Publication {
+        let (exchange, routing_key) = parcel.destination.route(&self.namespace);
+        let properties = parcel.properties.clone();
+        Publication { exchange, routing_key, properties, body: parcel.payload.clone() }
+    }
+
+    /// The outer error is the broker's or the connection's, and the inner one is this message's.
+    fn read_receipt(&self, receipt: Receipt, destination: &Destination) -> Result<Result<()>> {
+        let name = || destination.name(&self.namespace);
+        let leads_nowhere = || {
+            self.forget(destination);
+            Error::new(ErrorKind::NotFound, format!("{} leads to no queue", name()))
+        };
+        match receipt {
+            Receipt::Routed => Ok(Ok(())),
+            Receipt::Unroutable => Ok(Err(leads_nowhere())),
+            Receipt::Refused(error) if code(&error) == Some(NOT_FOUND) => Ok(Err(leads_nowhere())),
+            Receipt::Refused(error) => Ok(Err(refusal(error))),
+            Receipt::Nacked if destination.is_topic() => {
+                // Sending again would double the other queues' copies, so this is not `Full`.
+                let message =
+                    format!("a queue of {} has no room; any others have their copy", name());
+                Ok(Err(Error::new(ErrorKind::Uncertain, message)))
+            }
+            Receipt::Nacked => {
+                Ok(Err(Error::new(ErrorKind::Full, format!("RabbitMQ has no room in {}", name()))))
+            }
+            Receipt::Blocked => Err(Error::new(ErrorKind::Full, ALARM)),
+            Receipt::Unsent(error) => Err(failure(error)),
+            Receipt::Unknown(error) => {
                 self.forget(destination);
-                Err(Error::new(ErrorKind::NotFound, format!("{} leads to no queue", name())))
-            } else {
-                Ok(())
+                Err(unconfirmed(&error).with_source(error))
             }
-        };
-        Ok(parcels.into_iter().map(answer).collect())
-    }
-
-    async fn confirming(&self, connection: &Connection) -> Result<Channel> {
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find(|it| it.status().connected());
-        if let Some(channel) = idle {
-            return Ok(channel);
-        }
-        let channel = ask(connection.create_channel()).await?;
-        ask(channel.confirm_select(ConfirmSelectOptions::default())).await?;
-        Ok(channel)
-    }
-
-    async fn write(
-        &self,
-        channel: &Channel,
-        parcels: impl Iterator<Item = &Parcel>,
-    ) -> lapin::Result<Vec<Confirmation>> {
-        let mandatory = BasicPublishOptions { mandatory: true, immediate: false };
-        let mut writes = Vec::new();
-        for Parcel { destination, properties, payload } in parcels {
-            let (exchange, key) = destination.route(&self.namespace);
-            writes.push(channel.basic_publish(
-                exchange,
-                key,
-                mandatory,
-                payload,
-                properties.clone(),
-            ));
-        }
-        try_join_all(try_join_all(writes).await?).await
-    }
-}
-
-/// Ends, with the reason, once a confirm is no longer worth waiting for.
-async fn give_up(connection: &Connection) -> &'static str {
-    let began = Instant::now();
-    while began.elapsed() < TIMEOUT {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        if connection.status().blocked() {
-            return ALARM;
         }
     }
-    "it did not answer"
 }

@@ -4,16 +4,16 @@
 //! messages in transit as lost. So the window grows by adding subscriptions, and they are
 //! cancelled only when there are plainly too many.
 
+use super::errors::{failure, unavailable};
 use super::layout::{Destination, LAST_WAIT};
-use super::link::{failure, unavailable};
 use super::message::Message;
-use super::now;
-use super::properties::returns;
 use super::read_channel::{Delivered, ReadChannel};
+use super::time::now;
 use crate::Result;
 use crate::model::time::Millis;
 use crate::store::MAX_JOBS;
 use crate::store::record::SUSPECT_LAPSES;
+use duely_amqp::times_returned;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 /// How long a job may lie here unclaimed, or half of the window unused.
 const MAX_UNUSED: Millis = 1000;
-/// How long it may bring nothing before it is doubted.
+/// After this long with no message, the subscriptions are made anew.
 const QUIET: Millis = 60_000;
 /// The least time between two small additions to the window.
 const GROWTH_PAUSE: Millis = 50;
@@ -36,8 +36,10 @@ pub(super) struct ReadAhead {
     tags: Vec<ShortString>,
     /// `None` says that a subscription has ended.
     arrivals: SelectAll<BoxStream<'static, Option<lapin::Result<Delivery>>>>,
+    /// How many unacknowledged jobs its subscriptions allow together.
     window: usize,
-    /// Shared with each unacknowledged job that came through the window.
+    /// Shared with each unacknowledged job that came through the window, so that its
+    /// count of owners says how much of the window is in use.
     credit: Arc<()>,
     grown_at: Millis,
     needed_at: Millis,
@@ -81,22 +83,29 @@ impl ReadAhead {
     /// Asks for one message, and returns whether there was one.
     pub(super) async fn fetch(&mut self) -> Result<bool> {
         let delivery = self.channel.get(&Destination::Ready(self.queue.clone())).await?;
-        Ok(delivery.map(|delivery| self.admit(delivery, None)).is_some())
+        let Some(delivery) = delivery else { return Ok(false) };
+        self.admit(delivery, None);
+        Ok(true)
     }
 
     fn admit(&mut self, delivery: Delivery, credit: Option<Arc<()>>) {
-        let (tag, returns) = (delivery.delivery_tag, returns(&delivery));
+        let tag = delivery.delivery_tag;
+        let returns = times_returned(&delivery);
         let mut message = Message::read(delivery, self.queue.clone(), self.delay);
+        // Whatever it was meant for, a message in a ready queue is that queue's job.
+        message.topic = None;
         if message.died.is_some() {
             // Somebody moved it here from the dead with the broker's own tools.
             message.revive();
         }
-        // It may only have been read ahead by a process that died, so this can make it no more than a suspect.
+        // The process that lost it may never have started it, so returns can make it a suspect
+        // but cannot kill it.
         message.lapse(returns.min(SUSPECT_LAPSES.saturating_sub(message.record.lapses)));
         if let Err(newer) = message.check_format() {
             message.bury(newer);
         }
-        let (job, now) = (Delivered { tag, message, credit }, now());
+        let job = Delivered { tag, message, credit };
+        let now = now();
         self.heard_at = now;
         let Message { record, died, .. } = &job.message;
         if died.is_some() || record.is_suspect() || record.due >= now + LAST_WAIT {
@@ -108,7 +117,9 @@ impl ReadAhead {
 
     /// The first job, if it is due.
     pub(super) fn take(&mut self) -> Option<Delivered> {
-        Some(self.jobs.first_entry().filter(|first| first.key().0 <= now())?.remove())
+        let first = self.jobs.first_entry()?;
+        let (claimable_at, _) = *first.key();
+        if claimable_at <= now() { Some(first.remove()) } else { None }
     }
 
     /// When the first job is, or was, there to be claimed.
@@ -116,6 +127,7 @@ impl ReadAhead {
         self.jobs.keys().next().map(|&(at, _)| at)
     }
 
+    /// Whether a job has lain here so long that another consumer should have it.
     pub(super) fn is_stale(&self) -> bool {
         self.first().is_some_and(|first| first + MAX_UNUSED <= now())
     }
@@ -156,6 +168,7 @@ impl ReadAhead {
         if lacking == 0 {
             return Ok(None);
         }
+        // Each addition is one more subscription, so small ones are made only now and then.
         if 4 * lacking < self.window && now < self.grown_at + GROWTH_PAUSE {
             return Ok(Some(self.grown_at + GROWTH_PAUSE));
         }
@@ -163,7 +176,8 @@ impl ReadAhead {
         let consumer = self.channel.subscribe(&ready, lacking as u16).await?;
         self.tags.push(consumer.tag());
         self.arrivals.push(consumer.map(Some).chain(stream::iter([None])).boxed());
-        (self.window, self.grown_at) = (self.window + lacking, now);
+        self.window += lacking;
+        self.grown_at = now;
         Ok(None)
     }
 
@@ -173,9 +187,12 @@ impl ReadAhead {
             self.channel.cancel(tag).await?;
         }
         while let Some(arrival) = self.arrivals.next().await {
-            arrival.into_iter().flatten().for_each(|delivery| self.admit(delivery, None));
+            if let Some(Ok(delivery)) = arrival {
+                self.admit(delivery, None);
+            }
         }
-        (self.window, self.credit) = (0, Arc::default());
+        self.window = 0;
+        self.credit = Arc::default();
         Ok(())
     }
 

@@ -3,17 +3,18 @@
 //! A job that is handed back is published again, not rejected: the broker's count of deliveries
 //! then counts only the consumers that vanished.
 
+use super::errors::unavailable;
 use super::layout::Destination;
 use super::leases::Leases;
-use super::link::{Link, unavailable};
+use super::link::Link;
 use super::message::Message;
-use super::now;
-use super::properties::returns;
 use super::read_ahead::ReadAhead;
 use super::read_channel::{Delivered, ReadChannel};
+use super::time::now;
 use crate::Result;
 use crate::model::time::{Millis, millis};
-use crate::store::{Exchange, Exchanged, Lease, MAX_BYTES, POLL, Signal, Signals, Verdict};
+use crate::store::{Claim, Exchange, Exchanged, Lease, MAX_BYTES, POLL, Signal, Signals, Verdict};
+use duely_amqp::times_returned;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
@@ -31,7 +32,7 @@ pub(super) struct Session {
     leases: Leases,
     /// Each says whether it moved a suspect.
     moves: JoinSet<bool>,
-    /// Whether any waited at `looked_at`, or has been moved there since.
+    /// Whether any suspect waited at `looked_at`, or has been moved there since.
     suspects: bool,
     looked_at: Millis,
     /// The consumer is `Queue::claim`, which may never call again, so nothing is fetched ahead.
@@ -43,11 +44,10 @@ impl Session {
         link: &Arc<Link>,
         queue: Arc<str>,
         signals: Arc<Signals>,
-        apart: bool,
     ) -> Result<Self> {
         let destinations =
             [Destination::Ready(queue.clone()), Destination::Suspects(queue.clone())];
-        let channel = ReadChannel::open(link, &destinations, apart).await?;
+        let channel = ReadChannel::open(link, &destinations).await?;
         Ok(Self {
             suspects: channel.count(&destinations[1]).await? > 0,
             looked_at: now(),
@@ -64,7 +64,9 @@ impl Session {
     /// Fills in what became of the request's settles and renewals.
     pub(super) async fn settle(&mut self, request: &Exchange, reply: &mut Exchanged) -> Result<()> {
         self.tidy().await?;
-        let (mut done, mut stale, mut refills) = (Vec::new(), Vec::new(), false);
+        let mut done = Vec::new();
+        let mut stale = Vec::new();
+        let mut refills = false;
         for (token, verdict) in &request.settle {
             let Some(mut job) = self.leases.release(*token) else {
                 stale.push(*token);
@@ -78,17 +80,20 @@ impl Session {
                 self.read_ahead.leaving.push(job);
             }
         }
-        let last_word = request.claim.max == 0;
         if refills && self.read_ahead.would_overfill(self.leases.jobs(), request.claim.max) {
             self.read_ahead.cancel().await?;
         }
         self.channel.ack(done.into_iter().map(|job| job.tag).collect()).await?;
-        let stuck = self.moves.len() > 1;
-        if self.dispatch() && !stuck {
+        // If earlier moves are still waiting, publishing is blocked and these would wait in vain.
+        let is_stuck = self.moves.len() > 1;
+        let any_left = self.dispatch();
+        if any_left && !is_stuck {
             tokio::time::timeout(SETTLE_WAIT, self.finish_moves()).await.ok();
         }
-        // The answer also proves that the broker still has this channel.
-        if last_word || !request.renew.is_empty() || self.looked_at + millis(POLL) / 2 <= now() {
+        // The count's reply also proves that the broker still has this channel, and has seen the
+        // acknowledgements. A renewal needs that, and so does a consumer that may be stopping.
+        let may_be_last = request.claim.max == 0;
+        if may_be_last || !request.renew.is_empty() || self.looked_at + millis(POLL) / 2 <= now() {
             self.suspects =
                 self.channel.count(&Destination::Suspects(self.queue.clone())).await? > 0;
             self.looked_at = now();
@@ -101,8 +106,26 @@ impl Session {
     }
 
     pub(super) async fn claim(&mut self, request: &Exchange, reply: &mut Exchanged) -> Result<()> {
-        let (claim, mut jobs, mut bytes) = (request.claim, Vec::new(), 0);
+        let claim = request.claim;
         self.by_hand = claim.lease_each;
+        let jobs = self.take_jobs(claim, reply).await?;
+        let widen_at = self.fit_window(jobs.len(), claim.max).await?;
+        self.dispatch();
+        reply.next = [reply.next, widen_at, self.read_ahead.first()].into_iter().flatten().min();
+        reply.suspects = self.suspects;
+        if claim.lease_each {
+            for job in jobs {
+                reply.leases.push(self.leases.grant(vec![job], request.lease));
+            }
+        } else if !jobs.is_empty() {
+            reply.leases.push(self.leases.grant(jobs, request.lease));
+        }
+        Ok(())
+    }
+
+    async fn take_jobs(&mut self, claim: Claim, reply: &mut Exchanged) -> Result<Vec<Delivered>> {
+        let mut jobs = Vec::new();
+        let mut bytes = 0;
         if claim.suspect {
             jobs.extend(self.take_suspect().await?);
         }
@@ -110,59 +133,63 @@ impl Session {
             if let Some(job) = self.read_ahead.take() {
                 bytes += job.message.record.payload.len();
                 jobs.push(job);
-            } else if !(self.by_hand
-                && self.read_ahead.first().is_none()
-                && self.read_ahead.fetch().await?)
-            {
+                continue;
+            }
+            // A claim by hand has no subscription, so it asks for each job.
+            let must_fetch = self.by_hand && self.read_ahead.first().is_none();
+            if !must_fetch || !self.read_ahead.fetch().await? {
                 break;
-            } else if self.read_ahead.leaving.len() >= claim.max {
+            }
+            // The queue may be full of jobs that belong elsewhere. The next claim goes on with them.
+            if self.read_ahead.leaving.len() >= claim.max {
                 reply.next = Some(now());
                 break;
             }
         }
-        let (leased, room) = if !self.by_hand {
-            (self.leases.jobs() + jobs.len(), claim.max - jobs.len())
-        } else if jobs.is_empty() {
-            // A window of one, to hear of the next job.
-            (0, self.is_awaited().into())
-        } else {
+        Ok(jobs)
+    }
+
+    /// Asks the broker for what the consumer lacks, now that it has `taken` of the jobs that it
+    /// `wanted`. Returns when to call again, if that was not all.
+    async fn fit_window(&mut self, taken: usize, wanted: usize) -> Result<Option<Millis>> {
+        if self.by_hand && taken > 0 {
             self.stop_listening().await?;
-            (0, 0)
-        };
-        let again = match self.moves.len() < MAX_MOVES {
-            true => self.read_ahead.fit(leased, room).await?,
-            false => None,
-        };
-        self.dispatch();
-        reply.next = [reply.next, again, self.read_ahead.first()].into_iter().flatten().min();
-        reply.suspects = self.suspects;
-        let mut jobs = jobs.into_iter().peekable();
-        while jobs.peek().is_some() {
-            let jobs: Vec<_> =
-                jobs.by_ref().take(if self.by_hand { 1 } else { claim.max }).collect();
-            reply.leases.push(self.leases.grant(jobs, request.lease));
+            return Ok(None);
         }
-        Ok(())
+        if self.moves.len() >= MAX_MOVES {
+            return Ok(None);
+        }
+        if self.by_hand {
+            // A window of one is enough to hear of the next job.
+            let room = usize::from(self.is_awaited());
+            return self.read_ahead.fit(0, room).await;
+        }
+        self.read_ahead.fit(self.leases.jobs() + taken, wanted - taken).await
     }
 
     async fn take_suspect(&mut self) -> Result<Option<Delivered>> {
+        let suspects = Destination::Suspects(self.queue.clone());
         while self.suspects {
-            let Some(delivery) =
-                self.channel.get(&Destination::Suspects(self.queue.clone())).await?
-            else {
+            let Some(delivery) = self.channel.get(&suspects).await? else {
                 self.suspects = false;
                 break;
             };
-            let (tag, returns) = (delivery.delivery_tag, returns(&delivery));
+            let tag = delivery.delivery_tag;
+            let returns = times_returned(&delivery);
             let mut message = Message::read(delivery, self.queue.clone(), 0);
             message.lapse(returns);
+            let can_run = message.died.is_none() && message.record.due <= now();
             let job = Delivered { tag, message, credit: None };
-            if job.message.died.is_none() && job.message.record.due <= now() {
+            // One that was returned is published again first. Its lapses are then in its headers,
+            // and the broker's count never nears a policy's delivery limit.
+            if can_run && returns == 0 {
                 return Ok(Some(job));
             }
-            // Before the next suspect can crash this process.
+            // The move must end before the next suspect can crash this process.
             let moving = self.channel.clone().forward(vec![job]);
-            tokio::time::timeout(SETTLE_WAIT, tokio::spawn(moving)).await.ok();
+            if tokio::time::timeout(SETTLE_WAIT, tokio::spawn(moving)).await.is_err() {
+                break;
+            }
         }
         Ok(None)
     }
@@ -234,16 +261,16 @@ impl Session {
     /// Starts moving the jobs that are leaving, and returns whether there were any.
     pub(super) fn dispatch(&mut self) -> bool {
         let jobs = std::mem::take(&mut self.read_ahead.leaving);
-        let (any, suspects) =
-            (!jobs.is_empty(), jobs.iter().any(|job| job.message.record.is_suspect()));
-        if any {
-            let moving = self.channel.clone().forward(jobs);
-            self.moves.spawn(async move {
-                moving.await;
-                suspects
-            });
+        if jobs.is_empty() {
+            return false;
         }
-        any
+        let has_suspect = jobs.iter().any(|job| job.message.record.is_suspect());
+        let moving = self.channel.clone().forward(jobs);
+        self.moves.spawn(async move {
+            moving.await;
+            has_suspect
+        });
+        true
     }
 
     async fn finish_moves(&mut self) {

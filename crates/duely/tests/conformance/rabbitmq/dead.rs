@@ -2,16 +2,6 @@
 
 use super::*;
 
-/// Makes jobs with the ids and payloads 0, 1, 2 and so on, and gives up on each in that order.
-async fn bury(fixture: &Fixture, count: usize) -> anyhow::Result<()> {
-    let job = |n: usize| NewJob::new(n.to_string()).id(n.to_string()).header("n", n.to_string());
-    fixture.queue.send_all((0..count).map(job)).await?;
-    let claimed = fixture.queue.claim(count, Duration::ZERO).await?;
-    fixture.queue.settle(claimed.iter().map(|it| (&it.token, Settle::Dead("no".into())))).await?;
-    fixture.until("all are dead", |counts| counts.dead == count as u64).await;
-    Ok(())
-}
-
 #[apply(on_broker)]
 async fn pages_list_each_dead_job_once_even_from_two_processes_at_once(fixture: Fixture) {
     bury(&fixture, 450).await?;
@@ -74,9 +64,14 @@ async fn all_dead_jobs_are_replayed_or_purged(fixture: Fixture) {
 }
 
 #[apply(on_broker)]
-async fn a_job_that_expires_before_it_is_due_dies_then(fixture: Fixture) {
+async fn a_stock_message_that_expires_before_it_is_due_dies_then(fixture: Fixture) {
     let probe = fixture.listen(|it| it).await;
-    fixture.queue.send("a").after(secs(3600)).expires_in(ms(400)).await?;
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
+    let times = headers([
+        ("duely-due", AMQPValue::LongLongInt(now + 3_600_000)),
+        ("duely-expires-at", AMQPValue::LongLongInt(now + 400)),
+    ]);
+    Stock::beside(&fixture).await?.publish("jobs", "a", times).await;
     fixture.until("the job is dead", |counts| counts.dead == 1).await;
     assert_eq!(fixture.queue.list(&dead(), None, 1).await?.jobs[0].last_error(), Some("expired"));
     probe.stop().await;

@@ -68,6 +68,34 @@ fn a_memory_alarm_refuses_sends_while_workers_drain() {
 }
 
 #[test]
+fn an_alarm_is_named_by_doctor_and_costs_no_dead_job() {
+    alone(async |broker, fixture| {
+        broker.set_policy(
+            &format!("duely/{}/", fixture.duely.namespace()),
+            r#"{"delivery-limit":2}"#,
+        );
+        bury(&fixture, 3).await?;
+        broker.ctl(&["set_vm_memory_high_watermark", "absolute", "1"]);
+        let is_named =
+            async || findings(&fixture, "broker").await[0].found.contains("memory or disk");
+        eventually("doctor names the alarm", is_named).await;
+        let mut listings = Vec::new();
+        for _ in 0..5 {
+            listings.push(fixture.elsewhere().await.queue.list(&dead(), None, 10).await);
+        }
+        broker.ctl(&["set_vm_memory_high_watermark", "0.6"]);
+
+        for listing in listings {
+            refused(listing, ErrorKind::Full, &["memory or disk"]);
+        }
+        let list = async || fixture.queue.list(&dead(), None, 10).await;
+        eventually("the alarm has ended", async || list().await.is_ok()).await;
+        assert_eq!(list().await?.jobs.len(), 3);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_brokers_consumer_timeout_ends_neither_a_delay_nor_the_worker() {
     alone(async |broker, fixture| {
         let set = |timeout: u64, tick: u64| {

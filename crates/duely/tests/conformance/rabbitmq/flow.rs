@@ -1,7 +1,6 @@
 //! How jobs move through a broker that is well.
 
 use super::*;
-use lapin::types::{AMQPValue, FieldTable};
 
 #[apply(on_broker)]
 async fn a_job_climbs_the_same_rungs_on_each_retry_and_is_never_early(fixture: Fixture) {

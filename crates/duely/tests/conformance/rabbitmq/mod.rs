@@ -3,14 +3,16 @@
 mod dead;
 mod faults;
 mod flow;
+mod policies;
 mod refusals;
 mod stock;
+mod topics;
 
 use crate::prelude::*;
 use crate::stores::Namespace;
 use duely_testbed::{Certificates, RabbitMq, free_port};
 use lapin::options::QueueDeclareOptions;
-use lapin::types::ShortString;
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, message::Delivery};
 use std::sync::LazyLock;
 
@@ -45,6 +47,34 @@ use on_broker;
 
 fn dead() -> Filter {
     Filter::all().state(JobState::Dead)
+}
+
+/// Makes jobs with the ids and payloads 0, 1, 2 and so on, and gives up on each in that order.
+async fn bury(fixture: &Fixture, count: usize) -> anyhow::Result<()> {
+    let job = |n: usize| NewJob::new(n.to_string()).id(n.to_string()).header("n", n.to_string());
+    fixture.queue.send_all((0..count).map(job)).await?;
+    let claimed = fixture.queue.claim(count, Duration::ZERO).await?;
+    fixture.queue.settle(claimed.iter().map(|it| (&it.token, Settle::Dead("no".into())))).await?;
+    fixture.until("all are dead", |counts| counts.dead == count as u64).await;
+    Ok(())
+}
+
+/// What `doctor` says about this subject.
+async fn findings(fixture: &Fixture, subject: &str) -> Vec<Finding> {
+    let all = fixture.duely.doctor().await.unwrap();
+    all.into_iter().filter(|finding| finding.subject == subject).collect()
+}
+
+fn headers<const N: usize>(entries: [(&str, AMQPValue); N]) -> BasicProperties {
+    let mut table = FieldTable::default();
+    for (name, value) in entries {
+        table.insert(name.into(), value);
+    }
+    BasicProperties::default().with_headers(table)
+}
+
+fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
 }
 
 /// An AMQP client that knows only the names in the manual.
@@ -88,6 +118,17 @@ impl Stock {
     async fn look(&self, queue: &str) -> lapin::Queue {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         self.channel.queue_declare(self.name(queue), passive, Default::default()).await.unwrap()
+    }
+
+    /// Gives the topic a queue that refuses every message.
+    async fn bind_full_queue(&self, topic: &str) -> lapin::Result<()> {
+        let mut full = FieldTable::default();
+        full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+        full.insert("x-overflow".into(), text("reject-publish"));
+        let queue = self.name("full");
+        self.channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), full).await?;
+        let none = FieldTable::default();
+        self.channel.queue_bind(queue, self.name(topic), "".into(), Default::default(), none).await
     }
 
     async fn delete(&self, queue: &str) {

@@ -1,17 +1,6 @@
 //! Clients that are not Duely publish to its queues and consume from them.
 
 use super::*;
-use lapin::types::{AMQPValue, FieldTable};
-
-fn headers<const N: usize>(entries: [(&str, AMQPValue); N]) -> BasicProperties {
-    let mut table = FieldTable::default();
-    entries.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
-    BasicProperties::default().with_headers(table)
-}
-
-fn text(text: &str) -> AMQPValue {
-    AMQPValue::LongString(text.into())
-}
 
 #[apply(on_broker)]
 async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(fixture: Fixture) {
@@ -152,15 +141,7 @@ async fn jobs_of_format_1_drain_from_every_place(fixture: Fixture) {
 async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(fixture: Fixture) {
     let (topic, stock) = (fixture.duely.topic::<String>("news"), Stock::beside(&fixture).await?);
     topic.bind("jobs").await?;
-    let full =
-        headers([("x-max-length", AMQPValue::LongInt(0)), ("x-overflow", text("reject-publish"))]);
-    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-    let (name, arguments) = (stock.name("full"), full.headers().clone().unwrap());
-    stock.channel.queue_declare(name.clone(), durable, arguments).await?;
-    stock
-        .channel
-        .queue_bind(name, stock.name("news"), "".into(), Default::default(), Default::default())
-        .await?;
+    stock.bind_full_queue("news").await?;
 
     assert_eq!(topic.publish("hello").await.unwrap_err().kind(), ErrorKind::Uncertain);
     fixture.until("the other queue has one copy", |counts| counts.ready == 1).await;
@@ -169,10 +150,13 @@ async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(fixture: F
 #[apply(on_broker)]
 async fn a_message_in_a_newer_format_is_dead_with_the_reason(fixture: Fixture) {
     let (probe, stock) = (fixture.listen(|it| it).await, Stock::beside(&fixture).await?);
-    stock.publish("jobs", "future", headers([("duely-format", AMQPValue::LongInt(2))])).await;
+    let future = headers([("duely-format", AMQPValue::LongInt(2)), ("duely-new", text("kept"))]);
+    stock.publish("jobs", "future", future).await;
     fixture.until("the job is dead", |counts| counts.dead == 1).await;
     let page = fixture.queue.list(&dead(), None, 1).await?;
     assert!(page.jobs[0].last_error().is_some_and(|error| error.contains("upgrade Duely")));
+    let properties = stock.get("jobs/dead").await.properties;
+    assert_eq!(properties.headers().as_ref().unwrap().inner()["duely-new"], text("kept"));
     probe.stop().await;
 }
 
@@ -196,4 +180,50 @@ async fn names_ids_and_headers_at_their_limits_fit_amqp(fixture: Fixture) {
     run.end(give_up("no"));
     eventually("it is dead", async || queue.list(&dead(), None, 1).await.unwrap().jobs.len() == 1)
         .await;
+}
+
+/// Properties that lapin cannot read, or cannot write again, each with what the job says was there.
+const UNREADABLE: [(&[u8], &str); 5] = [
+    (b"\x00\x80\x03id\xff", r"id\\xff"),                // message_id
+    (b"\x04\x00\x02\xd6\xd0", r"\\xd6\\xd0"),           // correlation_id, in GBK
+    (b"\x80\x00\x03a\x00b", r"a\\x00b"),                // content_type
+    (b"\x00\x08\x01\x80", r"\\x80"),                    // app_id
+    (b"\x20\x00\x00\x00\x00\x04\x02n\xe9V", r"n\\xe9"), // a header's name
+];
+
+#[apply(on_broker)]
+async fn a_property_that_is_not_utf_8_stops_no_queue_and_loses_no_message(fixture: Fixture) {
+    let mut probe = fixture.listen(|it| it.attempts(2).backoff("400ms")).await;
+    let stock = Stock::beside(&fixture).await?;
+    for (properties, original) in UNREADABLE {
+        SHARED.broker.publish_raw("", stock.name("jobs").as_str().as_bytes(), properties, b"odd");
+        for attempt in 1..=2 {
+            let run = probe.next().await;
+            assert_eq!((run.payload().as_str(), run.attempt()), ("odd", attempt));
+            assert_eq!(run.header("x-duely-unreadable"), Some(&*format!("[\"{original}\"]")));
+            run.fail();
+        }
+    }
+    fixture.until("all are dead", |counts| counts.dead == 5).await;
+
+    // The same is met by every other reader.
+    let (properties, _) = UNREADABLE[0];
+    for queue in ["jobs/dead", "jobs/suspects", "~ladder1/small"] {
+        SHARED.broker.publish_raw("", stock.name(queue).as_str().as_bytes(), properties, b"odd");
+    }
+    assert_eq!(fixture.queue.list(&dead(), None, 10).await?.jobs.len(), 6);
+    assert_eq!(probe.next().await.id(), "id?");
+    let unaddressed = fixture.duely.queue::<String>("unaddressed");
+    assert_eq!(unaddressed.claim(1, secs(120)).await?[0].job.id, "id?");
+}
+
+#[apply(on_broker)]
+async fn a_stock_message_in_the_dead_queue_stays_there_and_keeps_one_id(fixture: Fixture) {
+    bury(&fixture, 1).await?;
+    Stock::beside(&fixture).await?.publish("jobs/dead", "bare", BasicProperties::default()).await;
+    let listed = fixture.queue.list(&dead(), None, 10).await?.jobs;
+    let bare = listed.iter().find(|job| job.payload == "bare").unwrap();
+    let counts = fixture.queue.stats().await?;
+    assert_eq!((counts.ready, counts.dead), (0, 2));
+    fixture.queue.discard(&bare.id).await?;
 }
