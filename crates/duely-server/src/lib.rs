@@ -18,6 +18,7 @@ mod body;
 mod connections;
 mod dashboard;
 mod extract;
+mod feed;
 mod gate;
 mod guard;
 mod openapi;
@@ -59,6 +60,7 @@ pub struct Server {
     auth: Auth,
     metrics: Option<Metrics>,
     gates: HashMap<String, Arc<dyn Gate>>,
+    feeds: HashMap<String, feed::CatchUp>,
     max_connections: usize,
     body_budget: body::Budget,
     /// Imports have a budget of their own, so that slow ones hold up no send.
@@ -79,6 +81,7 @@ impl Server {
             auth,
             metrics: None,
             gates: HashMap::new(),
+            feeds: HashMap::new(),
             max_connections: 4096,
             body_budget: body::Budget::default(),
             import_budget: body::Budget::default(),

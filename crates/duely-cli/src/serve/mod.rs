@@ -124,16 +124,17 @@ async fn run(
     stop: CancellationToken,
 ) -> Result<()> {
     let mut parts: Vec<LocalBoxFuture<Result<()>>> = Vec::new();
-    let mut worker = None;
-    for (queue, delivery, listener) in config.deliveries {
-        server = server.gate(queue, gate::Destinations(delivery));
-        worker = Some(worker.unwrap_or_else(|| duely.worker()).listen(listener));
-    }
-    if let Some(worker) = worker {
+    if !config.deliveries.is_empty() {
+        let mut worker = duely.worker();
+        for (queue, delivery, listener) in config.deliveries {
+            server = server.gate(queue, gate::Destinations(delivery));
+            worker = worker.listen(listener);
+        }
         parts.push(worker.run_until(stop.cancelled()).err_into().boxed_local());
     }
-    for relay in &config.relays {
+    for relay in config.relays {
         parts.push(relay.run(duely.clone(), stop.cancelled()).err_into().boxed_local());
+        server = server.fed_by(relay.queue().to_owned(), move || relay.catch_up());
     }
     if let Some(most) = config.max_connections {
         server = server.max_connections(most);

@@ -8,5 +8,6 @@ mod lifetime;
 mod manual;
 mod memory;
 mod outsiders;
+mod rabbitmq;
 mod rig;
 mod robots;

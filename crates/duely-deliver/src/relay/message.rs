@@ -5,7 +5,8 @@
 
 use crate::error::{Error, Result};
 use data_encoding::BASE64;
-use duely::{Bytes, Job, NewJob};
+use duely::{Bytes, NewJob};
+use duely_amqp::{Publication, UNREADABLE_HEADER, text};
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::protocol::basic::{gen_properties, parse_properties};
@@ -13,96 +14,156 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+// The headers of a message.
+const DELAY: &str = "x-delay";
+const ID: &str = "x-duely-id";
+const CANCEL: &str = "x-duely-cancel";
+const MARKER: &str = "x-duely-marker";
+
+// The headers of a job.
 const ROUTING_KEY: &str = "amqp-routing-key";
 const PROPERTIES: &str = "amqp-properties";
 /// Says that the properties were too large for a header, and start the payload instead.
 const IN_PAYLOAD: &str = "in-payload";
 /// In base64 this leaves room for the routing key within a job's 8 KiB of headers.
 const LARGEST_IN_HEADER: usize = 5600;
+/// The longest `expiration` that RabbitMQ takes: ten years.
+const NEVER: &str = "315360000000";
 
+#[derive(Clone, Default)]
 pub(super) struct Message {
-    pub routing_key: ShortString,
-    pub properties: BasicProperties,
-    pub body: Bytes,
+    routing_key: ShortString,
+    properties: BasicProperties,
+    body: Bytes,
+}
+
+/// A message in the form that the store keeps.
+#[derive(Clone)]
+pub(super) struct Storable {
+    pub id: Option<String>,
+    delay: Duration,
+    routing_key: ShortString,
+    properties: String,
+    payload: Bytes,
+}
+
+impl Storable {
+    /// The job has no expiry. A message's `expiration` starts when it reaches its consumer's queue.
+    pub(super) fn to_job(&self) -> NewJob<Bytes> {
+        let job = NewJob::new(&self.payload)
+            .header(PROPERTIES, &self.properties)
+            .header(ROUTING_KEY, self.routing_key.as_str())
+            .after(self.delay);
+        match &self.id {
+            Some(id) => job.id(id),
+            None => job,
+        }
+    }
 }
 
 impl Message {
     pub(super) fn received(delivery: &mut Delivery) -> Self {
-        let (routing_key, properties) = (delivery.routing_key.clone(), delivery.properties.clone());
-        let mut message =
-            Self { routing_key, properties, body: std::mem::take(&mut delivery.data).into() };
-        // The intake's own queue adds these, and they say nothing of the message.
-        for name in ["x-delivery-count", "x-acquired-count"] {
-            if message.header(name).is_some() {
-                message.edit_headers(|headers| drop(headers.remove(name)));
-            }
+        let mut message = Self {
+            routing_key: delivery.routing_key.clone(),
+            properties: delivery.properties.clone(),
+            body: std::mem::take(&mut delivery.data).into(),
+        };
+        // The inbox adds these, and they say nothing of the message.
+        message.remove_header("x-delivery-count");
+        message.remove_header("x-acquired-count");
+        if message.header(UNREADABLE_HEADER).is_some() {
+            let key = message.routing_key.as_str();
+            tracing::warn!(
+                key,
+                "a message has text that is not UTF-8; see its {UNREADABLE_HEADER}"
+            );
         }
         message
     }
 
+    pub(super) fn marker(token: &str) -> Self {
+        let mut marker = Self::default();
+        marker.set_header(MARKER, token);
+        // A relay that does not know markers cannot read this, and so will not pass one on.
+        marker.set_header(DELAY, "never");
+        marker
+    }
+
     /// A job that did not come from the broker goes as a persistent message.
-    pub(super) fn of_job(job: &Job<Bytes>) -> Result<Self> {
+    pub(super) fn of_job(payload: &Bytes, headers: &BTreeMap<String, String>) -> Result<Self> {
         let damaged = || Error::new(format!("the job's `{PROPERTIES}` header is damaged"));
-        let (payload, key) = (job.payload(), job.header(ROUTING_KEY).unwrap_or_default());
-        let (body, properties) = match job.header(PROPERTIES) {
+        let (body, properties) = match headers.get(PROPERTIES).map(String::as_str) {
             None => (&payload[..], BasicProperties::default().with_delivery_mode(2)),
             Some(IN_PAYLOAD) => parse_properties(&payload[..]).map_err(|_| damaged())?,
             Some(text) => {
                 let encoded = BASE64.decode(text.as_bytes()).map_err(|_| damaged())?;
-                (&payload[..], parse_properties(&encoded[..]).map_err(|_| damaged())?.1)
+                let (_, properties) = parse_properties(&encoded[..]).map_err(|_| damaged())?;
+                (&payload[..], properties)
             }
         };
+        let key = headers.get(ROUTING_KEY).map_or("", String::as_str);
         let routing_key = ShortString::try_new(key)
             .map_err(|_| Error::new("the routing key is longer than 255 bytes"))?;
         Ok(Self { routing_key, properties, body: payload.slice_ref(body) })
     }
 
-    pub(super) fn to_job(&self) -> Result<NewJob<Bytes>> {
+    pub(super) fn to_storable(&self) -> Result<Storable> {
         let encoded =
             gen_properties(&self.properties)(Vec::new().into()).map_err(Error::new)?.write;
-        let job = match encoded.len() {
-            ..=LARGEST_IN_HEADER => {
-                NewJob::new(&self.body).header(PROPERTIES, BASE64.encode(&encoded))
-            }
-            _ => NewJob::new([&encoded, &self.body[..]].concat()).header(PROPERTIES, IN_PAYLOAD),
+        let (properties, payload) = if encoded.len() <= LARGEST_IN_HEADER {
+            (BASE64.encode(&encoded), self.body.clone())
+        } else {
+            (IN_PAYLOAD.into(), [&encoded, &self.body[..]].concat().into())
         };
-        let job = job.header(ROUTING_KEY, self.routing_key.as_str()).after(self.delay()?);
-        Ok(match self.scalar("x-duely-id")? {
-            Some(id) => job.id(id),
-            None => job,
+        Ok(Storable {
+            delay: self.delay()?,
+            id: self.scalar(ID)?,
+            routing_key: self.routing_key.clone(),
+            properties,
+            payload,
         })
     }
 
+    /// The message, bound for this exchange.
+    pub(super) fn to(&self, exchange: &ShortString) -> Publication {
+        let Self { routing_key, properties, body } = self.clone();
+        Publication { exchange: exchange.clone(), routing_key, properties, body }
+    }
+
     /// The same message with the reason why it was not held.
-    pub(super) fn refused(mut self, reason: &str, own_user: &str) -> Self {
-        let text = |text: &str| AMQPValue::LongString(text.into());
-        self.edit_headers(|headers| drop(headers.insert("x-duely-reason".into(), text(reason))));
+    pub(super) fn refused(&self, reason: &str, own_user: &str) -> Self {
+        let mut refused = self.clone();
+        refused.set_header("x-duely-reason", reason);
         // The broker would act on these two: it drops what has expired, and refuses another user.
-        let Self { properties, .. } = &self;
-        let (expiration, user) = (properties.expiration().clone(), properties.user_id().clone());
-        if let Some(expiration) = expiration {
-            let kept = text(expiration.as_str());
-            self.edit_headers(|headers| drop(headers.insert("x-duely-expiration".into(), kept)));
-            self.properties = self.properties.with_expiration("315360000000".into());
+        if let Some(expiration) = self.properties.expiration() {
+            refused.set_header("x-duely-expiration", expiration.as_str());
+            refused.properties = refused.properties.with_expiration(NEVER.into());
         }
-        if let Some(user) = user {
-            let kept = text(user.as_str());
-            self.edit_headers(|headers| drop(headers.insert("x-duely-user-id".into(), kept)));
-            self.properties = self.properties.with_user_id(ShortString::truncated(own_user));
+        if let Some(user) = self.properties.user_id() {
+            refused.set_header("x-duely-user-id", user.as_str());
+            refused.properties = refused.properties.with_user_id(ShortString::truncated(own_user));
         }
-        self
+        refused
     }
 
-    pub(super) fn has_key_and_body_of(&self, other: &Delivery) -> bool {
-        self.routing_key == other.routing_key && self.body == other.data
+    /// The other properties are left out: a client that publishes again may give the copy a new
+    /// `message_id` or `timestamp`.
+    pub(super) fn repeats(&self, other: &Self) -> bool {
+        self.routing_key == other.routing_key
+            && self.body == other.body
+            && self.properties.headers() == other.properties.headers()
     }
 
-    pub(super) fn has_headers_of(&self, other: &Delivery) -> bool {
-        self.properties.headers() == other.properties.headers()
+    pub(super) fn marker_token(&self) -> Result<Option<String>> {
+        self.scalar(MARKER)
+    }
+
+    pub(super) fn id_to_cancel(&self) -> Result<Option<String>> {
+        self.scalar(CANCEL)
     }
 
     fn delay(&self) -> Result<Duration> {
-        let Some(text) = self.scalar("x-delay")? else { return Ok(Duration::ZERO) };
+        let Some(text) = self.scalar(DELAY)? else { return Ok(Duration::ZERO) };
         let millis = text.trim().parse::<f64>().ok().filter(|millis| millis.is_finite());
         let millis = millis.ok_or_else(|| {
             let start: String = text.chars().take(40).collect();
@@ -141,9 +202,19 @@ impl Message {
         self.properties.headers().as_ref()?.inner().get(name)
     }
 
-    fn edit_headers(&mut self, edit: impl FnOnce(&mut BTreeMap<ShortString, AMQPValue>)) {
-        let mut headers = self.properties.headers().clone().unwrap_or_default().inner().clone();
-        edit(&mut headers);
+    fn set_header(&mut self, name: &str, value: &str) {
+        let mut headers = self.properties.headers().clone().unwrap_or_default();
+        headers.insert(name.into(), text(value));
+        self.properties = std::mem::take(&mut self.properties).with_headers(headers);
+    }
+
+    fn remove_header(&mut self, name: &str) {
+        let Some(headers) = self.properties.headers().as_ref().filter(|it| it.contains_key(name))
+        else {
+            return;
+        };
+        let mut headers = headers.inner().clone();
+        headers.remove(name);
         self.properties =
             std::mem::take(&mut self.properties).with_headers(FieldTable::from(headers));
     }

@@ -3,9 +3,10 @@
 use super::Answer;
 use super::jobs::{NewTime, filter};
 use crate::extract::{ADMIN, JsonBody, NoBody, On};
-use crate::shapes;
 use crate::values::Length;
+use crate::{App, shapes};
 use axum::Json;
+use axum::extract::State;
 use duely::{Filter, JobState};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -47,7 +48,12 @@ pub(super) async fn retry_all(On(queue, jobs): On<ADMIN, Matching>, _: NoBody) -
     post, path = "/v1/queues/{queue}/cancel", tag = "bulk", security(("token" = ["admin"])),
     params(Matching), responses((status = 200, description = "They are cancelled.", body = Count)),
 )]
-pub(super) async fn cancel_all(On(queue, jobs): On<ADMIN, Matching>, _: NoBody) -> Answer<Count> {
+pub(super) async fn cancel_all(
+    State(app): State<App>,
+    On(queue, jobs): On<ADMIN, Matching>,
+    _: NoBody,
+) -> Answer<Count> {
+    app.try_to_catch_up(queue.name()).await;
     Ok(Json(Count { count: queue.cancel_all(&jobs.filter()).await? }))
 }
 
@@ -56,7 +62,12 @@ pub(super) async fn cancel_all(On(queue, jobs): On<ADMIN, Matching>, _: NoBody) 
     post, path = "/v1/queues/{queue}/purge", tag = "bulk", security(("token" = ["admin"])),
     params(Matching), responses((status = 200, description = "They are gone.", body = Count)),
 )]
-pub(super) async fn purge(On(queue, jobs): On<ADMIN, Matching>, _: NoBody) -> Answer<Count> {
+pub(super) async fn purge(
+    State(app): State<App>,
+    On(queue, jobs): On<ADMIN, Matching>,
+    _: NoBody,
+) -> Answer<Count> {
+    app.try_to_catch_up(queue.name()).await;
     Ok(Json(Count { count: queue.purge(&jobs.filter()).await? }))
 }
 
@@ -78,9 +89,11 @@ pub(super) struct MatchingAndWhen {
     responses((status = 200, description = "They are moved.", body = Count)),
 )]
 pub(super) async fn reschedule_all(
+    State(app): State<App>,
     On(queue, MatchingAndWhen { state, key, after, at, tz }): On<ADMIN, MatchingAndWhen>,
     JsonBody(time): JsonBody<NewTime>,
 ) -> Answer<Count> {
     let when = time.or_in_query(after, at, tz)?;
+    app.try_to_catch_up(queue.name()).await;
     Ok(Json(Count { count: queue.reschedule_all(&filter(state, key), when).await? }))
 }

@@ -3,10 +3,11 @@
 use super::Answer;
 use crate::extract::{ADMIN, JsonBody, On, READ, SEND, Segments};
 use crate::problem::Problem;
-use crate::shapes;
 use crate::values::{self, Length};
+use crate::{App, shapes};
 use axum::Json;
-use duely::{Bytes, Cancel, Filter, JobInfo, JobState, Page, Queue, When, Why};
+use axum::extract::State;
+use duely::{Bytes, Cancel, ErrorKind, Filter, JobInfo, JobState, Page, Queue, When, Why};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -27,7 +28,11 @@ pub(super) struct Listing {
 }
 
 pub(super) fn filter(state: Option<JobState>, key: Option<String>) -> Filter {
-    key.into_iter().fold(Filter::all().state(state), Filter::key)
+    let filter = Filter::all().state(state);
+    match key {
+        Some(key) => filter.key(key),
+        None => filter,
+    }
 }
 
 /// List jobs
@@ -72,9 +77,17 @@ fn missing(queue: &Queue<Bytes>, id: &str) -> Problem {
     get, path = "/v1/queues/{queue}/jobs/{id}", tag = "jobs", security(("token" = ["read"])),
     params(Which), responses((status = 200, description = "The job.", body = shapes::Job)),
 )]
-pub(super) async fn get_job(On(queue, which): On<READ, Which>, path: Segments) -> Answer<JobInfo> {
+pub(super) async fn get_job(
+    State(app): State<App>,
+    On(queue, which): On<READ, Which>,
+    path: Segments,
+) -> Answer<JobInfo> {
     let id = which.id(&path)?;
-    queue.get(&id).await?.map(Json).ok_or_else(|| missing(&queue, &id))
+    let mut job = queue.get(&id).await?;
+    if job.is_none() && app.catch_up(queue.name()).await? {
+        job = queue.get(&id).await?;
+    }
+    job.map(Json).ok_or_else(|| missing(&queue, &id))
 }
 
 /// Say why a job has not run, or what became of it
@@ -82,9 +95,17 @@ pub(super) async fn get_job(On(queue, which): On<READ, Which>, path: Segments) -
     get, path = "/v1/queues/{queue}/jobs/{id}/why", tag = "jobs", security(("token" = ["read"])),
     params(Which), responses((status = 200, description = "The reason.", body = shapes::Why)),
 )]
-pub(super) async fn why(On(queue, which): On<READ, Which>, path: Segments) -> Answer<Why> {
+pub(super) async fn why(
+    State(app): State<App>,
+    On(queue, which): On<READ, Which>,
+    path: Segments,
+) -> Answer<Why> {
     let id = which.id(&path)?;
-    queue.why(&id).await?.map(Json).ok_or_else(|| missing(&queue, &id))
+    let mut why = queue.why(&id).await?;
+    if why.is_none() && app.catch_up(queue.name()).await? {
+        why = queue.why(&id).await?;
+    }
+    why.map(Json).ok_or_else(|| missing(&queue, &id))
 }
 
 /// A new due time.
@@ -141,12 +162,19 @@ pub(super) struct Moved {
     responses((status = 200, description = "The job is moved.", body = Moved)),
 )]
 pub(super) async fn reschedule_job(
+    State(app): State<App>,
     On(queue, WhichAndWhen { id, after, at, tz }): On<SEND, WhichAndWhen>,
     path: Segments,
     JsonBody(time): JsonBody<NewTime>,
 ) -> Answer<Moved> {
     let id = Which { id }.id(&path)?;
-    let due = queue.reschedule(&id, time.or_in_query(after, at, tz)?).await?;
+    let when = time.or_in_query(after, at, tz)?;
+    let mut moved = queue.reschedule(&id, when).await;
+    let is_missing = moved.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    if is_missing && app.catch_up(queue.name()).await? {
+        moved = queue.reschedule(&id, when).await;
+    }
+    let due = moved?;
     Ok(Json(Moved { id, due: duely_syntax::format_time(due) }))
 }
 
@@ -163,11 +191,12 @@ pub(super) struct Changed {
     params(Which), responses((status = 200, description = "It will not run again.", body = Changed)),
 )]
 pub(super) async fn cancel_job(
+    State(app): State<App>,
     On(queue, which): On<SEND, Which>,
     path: Segments,
 ) -> Answer<Changed> {
     let id = which.id(&path)?;
-    let outcome = match queue.cancel(&id).await? {
+    let outcome = match cancel(&app, &queue, &id).await? {
         Cancel::Cancelled => "cancelled",
         Cancel::WasRunning => "was_running",
         Cancel::NotFound => {
@@ -176,6 +205,18 @@ pub(super) async fn cancel_job(
         }
     };
     Ok(Json(Changed { id, outcome }))
+}
+
+/// Cancels the stored job at once, and then any with its id that was still on its way.
+async fn cancel(app: &App, queue: &Queue<Bytes>, id: &str) -> Result<Cancel, Problem> {
+    let stored = queue.cancel(id).await?;
+    let arrived = match app.catch_up(queue.name()).await {
+        Ok(true) => queue.cancel(id).await?,
+        Ok(false) => Cancel::NotFound,
+        Err(problem) if stored == Cancel::NotFound => return Err(problem),
+        Err(_) => Cancel::NotFound,
+    };
+    Ok(if stored == Cancel::NotFound { arrived } else { stored })
 }
 
 /// Make a dead job ready again

@@ -90,3 +90,25 @@ async fn a_full_queue_leaves_the_rest_with_the_broker_until_there_is_room() {
     app.held.resume().await.unwrap();
     assert_eq!(app.receive(7).await, numbered(7));
 }
+
+#[tokio::test]
+async fn restarts_while_the_queue_is_full_use_up_no_delivery_limit() {
+    let app = App::new("limited").await;
+    let inbox = "duely.relay.limited.delayed";
+    BROKER.set_policy(inbox, r#"{"delivery-limit":5}"#);
+    app.held.set(Settings::new().capacity(1).setting("paused", true)).await.unwrap();
+    let mut relay = app.relay().await;
+    app.publish(numbered(5).iter().map(message)).await;
+    app.jobs(JobState::Ready, 1).await;
+    for _ in 0..10 {
+        eventually("the relay has them", async || app.waiting_in(inbox).await == 0).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        relay.stop().await;
+        relay = app.relay().await;
+    }
+    app.held.set(Settings::new().capacity(100)).await.unwrap();
+    app.held.resume().await.unwrap();
+    let mut got = app.receive(5).await;
+    got.sort();
+    assert_eq!(got, numbered(5));
+}

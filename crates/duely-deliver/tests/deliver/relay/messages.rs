@@ -1,13 +1,10 @@
-use super::{App, BROKER, Sent, message, text};
+use super::{App, BROKER, Sent, YEAR, header, message, text};
 use crate::rig::{assert_says, numbered, python};
 use duely::testing::Clock;
 use duely::{Cancel, JobState, Settings};
 use duely_deliver::Relay;
-use lapin::message::Delivery;
 use lapin::types::{AMQPValue, DecimalValue};
 use std::time::Duration;
-
-const YEAR: i64 = 365 * 86_400_000;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_stock_clients_message_arrives_whole_after_its_delay() {
@@ -114,13 +111,7 @@ async fn a_message_that_cannot_be_held_stays_with_the_broker_with_a_reason() {
     app.publish(bad.iter().flat_map(|it| [it.0.clone(), message("fine")])).await;
 
     assert_eq!(app.receive(5).await, ["fine"; 5]);
-    let kept = app.receive_from("duely.refused.unheld.delayed", 5).await;
-    let header = |it: &Delivery, name| {
-        it.properties.headers().as_ref().unwrap().inner()[name]
-            .as_long_string()
-            .unwrap()
-            .to_string()
-    };
+    let kept = app.refused(5).await;
     for ((sent, reason), kept) in bad.iter().zip(&kept) {
         assert!(kept.data == sent.body && kept.routing_key.as_str() == sent.key);
         assert_says(header(kept, "x-duely-reason"), reason);
@@ -166,7 +157,7 @@ async fn a_message_that_closes_the_channel_harms_no_other() {
     app.held.set(Settings::new().attempts(1).setting("paused", true)).await.unwrap();
     app.publish([message("before")]).await;
     app.jobs(JobState::Ready, 1).await;
-    // As the intake stores the message of another user: only `user_id` is set, to `bob`.
+    // As the relay stores the message of another user: only `user_id` is set, to `bob`.
     let properties = data_encoding::BASE64.encode(b"\x00\x10\x03bob");
     app.held.send(&b"bob's"[..]).header("amqp-properties", properties).await.unwrap();
     app.publish([message("after")]).await;
@@ -182,4 +173,65 @@ async fn an_exchange_of_another_type_is_refused_at_start_up() {
     let app = App::new("taken").await;
     let run = Relay::new(BROKER.url(), "taken", "b").run(app.duely, std::future::pending::<()>());
     assert_says(run.await.unwrap_err(), "`from` must be a new name");
+}
+
+#[tokio::test]
+async fn an_expiration_shorter_than_the_delay_starts_when_the_message_is_passed_on() {
+    let clock = Clock::default();
+    let app = App::on(&BROKER, clock.connect("memory://").await.unwrap(), "expiring").await;
+    let _relay = app.relay().await;
+    let mut sent = message("late").delay(YEAR);
+    sent.properties = sent.properties.with_expiration("600000".into());
+    app.publish([sent.clone()]).await;
+    assert_eq!(app.jobs(JobState::Scheduled, 1).await[0].expires_at, None);
+    clock.advance(Duration::from_millis(YEAR as u64));
+    assert_eq!(app.receive_from("expiring", 1).await[0].properties, sent.properties);
+}
+
+#[tokio::test]
+async fn text_that_is_not_utf_8_is_mended_and_holds_up_no_other_message() {
+    let app = App::new("gbk").await;
+    let _relay = app.relay().await;
+    BROKER.publish_raw(&app.from, b"order.x", b"\x04\x00\x03c\xd6\xd0", b"odd id");
+    BROKER.publish_raw(&app.from, b"order.\xff", b"\x00\x00", b"odd key");
+    app.publish([message("plain")]).await;
+
+    let got = app.receive_from("gbk", 3).await;
+    assert_eq!(
+        [&got[0].data[..], &got[1].data, &got[2].data],
+        [&b"odd id"[..], b"odd key", b"plain"]
+    );
+    assert_eq!(got[0].properties.correlation_id(), &Some("c??".into()));
+    assert_eq!(got[1].routing_key.as_str(), "order.?");
+    let originals = &got[0].properties.headers().as_ref().unwrap().inner()["x-duely-unreadable"];
+    assert_eq!(*originals, AMQPValue::FieldArray(vec![text(r"c\xd6\xd0")].into()));
+}
+
+#[tokio::test]
+async fn properties_that_outgrow_a_frame_harm_no_other_message() {
+    let app = App::new("frame").await;
+    let _relay = app.relay().await;
+    app.held.set(Settings::new().attempts(1)).await.unwrap();
+    // These fill a frame of 128 KiB, and the header that tells of the bad id will not fit.
+    let filler = [&b"\x01aS"[..], &131_030_u32.to_be_bytes(), &[b'x'; 131_030]].concat();
+    let size = (filler.len() as u32).to_be_bytes();
+    let properties = [&b"\x20\x80"[..], &size, &filler, b"\x01\xff"].concat();
+    BROKER.publish_raw(&app.from, b"order.x", &properties, b"huge");
+    app.publish([message("plain")]).await;
+    assert_eq!(app.receive(1).await, ["plain"]);
+    assert_says(app.jobs(JobState::Dead, 1).await[0].last_error().unwrap(), "a frame holds");
+}
+
+#[tokio::test]
+async fn cc_is_carried_and_the_broker_removes_bcc_before_the_relay_sees_it() {
+    let app = App::new("copies").await;
+    let _relay = app.relay().await;
+    app.held.set(Settings::new().attempts(1)).await.unwrap();
+    let also = |name| {
+        let keys = AMQPValue::FieldArray(vec![text("order.copy")].into());
+        Sent { key: "unbound", ..message(name) }.header(name, keys)
+    };
+    app.publish([also("CC"), also("BCC")]).await;
+    assert_eq!(app.receive(1).await, ["CC"]);
+    assert_eq!(app.jobs(JobState::Dead, 1).await[0].payload, "BCC");
 }

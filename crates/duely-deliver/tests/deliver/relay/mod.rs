@@ -1,6 +1,8 @@
 //! The relay between a real broker and a store.
 
+mod cancels;
 mod faults;
+mod ids;
 mod messages;
 
 use duely::{Bytes, Duely, Filter, JobInfo, JobState, Queue};
@@ -16,6 +18,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
+
+const YEAR: i64 = 365 * 86_400_000;
 
 static BROKER: LazyLock<RabbitMq> = LazyLock::new(RabbitMq::start);
 
@@ -111,6 +115,16 @@ impl App {
         all.into_iter().map(|it| String::from_utf8(it.data).unwrap()).collect()
     }
 
+    /// Takes the messages that the relay has refused, once there are this many.
+    async fn refused(&self, count: usize) -> Vec<Delivery> {
+        let queue = format!("duely.refused.{}", self.from);
+        let are_there = async || {
+            self.inspect(&queue).await.is_ok_and(|it| it.message_count() as usize == count)
+        };
+        eventually("they are set aside", are_there).await;
+        self.receive_from(&queue, count).await
+    }
+
     /// How many messages wait in one of the broker's queues.
     async fn waiting_in(&self, queue: &str) -> u32 {
         self.inspect(queue).await.unwrap().message_count()
@@ -150,7 +164,17 @@ fn text(text: &str) -> AMQPValue {
     AMQPValue::LongString(text.into())
 }
 
+/// A header of a delivery, as text.
+fn header(delivery: &Delivery, name: &str) -> String {
+    let headers = delivery.properties.headers().as_ref().unwrap();
+    headers.inner()[name].as_long_string().unwrap().to_string()
+}
+
 impl Sent {
+    fn id(self, id: impl ToString) -> Self {
+        self.header("x-duely-id", text(&id.to_string()))
+    }
+
     fn header(self, name: &str, value: AMQPValue) -> Self {
         let mut headers = self.properties.headers().clone().unwrap_or_default();
         headers.insert(name.into(), value);
