@@ -68,10 +68,10 @@ proptest! {
 
     #[test]
     fn stored_failures_are_read_back_and_marred_ones_can_still_be_shown(
-        failures in vec((0..=LATEST, any::<u32>(), "(?s).{0,40}"), 0..=10),
+        failures in vec((0..=LATEST, any::<u32>(), "(?s).{0,40}", any::<bool>()), 0..=10),
         seed: u64,
     ) {
-        let failure = |(at, attempt, error)| Failure { at: from_millis(at), attempt, error };
+        let failure = |(at, attempt, error, spent_attempt)| Failure { at: from_millis(at), attempt, error, spent_attempt };
         let failures: Vec<_> = failures.into_iter().map(failure).collect();
         let stored = Failure::encode(&failures);
         prop_assert_eq!(Failure::decode(&stored), failures);
@@ -110,7 +110,10 @@ proptest! {
         for (field, value) in row.as_object().unwrap() {
             prop_assert_eq!(&exported[field], value, "{}", field);
         }
-        prop_assert_eq!(import(exported.to_string().as_bytes()).unwrap(), jobs);
+        let mut again = import(exported.to_string().as_bytes()).unwrap();
+        // An address belongs to one queue's record, and is all that does not carry over.
+        again[0].address.clone_from(&jobs[0].address);
+        prop_assert_eq!(again, jobs);
     }
 
     #[test]

@@ -1,70 +1,74 @@
-//! The document that holds a queue's settings and schedules, changed by compare-and-set.
+//! The document that holds a queue's settings, changed by compare-and-set.
 
-use crate::client::schedule::Ticker;
+use crate::client::schedule::own_schedule;
 use crate::model::policy::Policy;
-use crate::model::settings::DEFAULTS;
+use crate::model::settings::{DEFAULTS, check_name};
 use crate::model::time::Millis;
-use crate::store::{Outgoing, Stored, Swap, Window};
+use crate::store::{Stored, Swap, Window, unknown_field, version_after};
 use crate::{Error, Queue, Result, Setting, Settings, Source};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Document {
+    /// What senders' listeners have filled in since a worker last started.
     pub listener: Settings,
+    /// What the workers declare. Each wins over those before it.
+    pub builds: Vec<Build>,
     pub declared: Settings,
     pub operator: Settings,
-    /// The one that the last worker bound, which the next may drop. It also gives a listener with no
-    /// settings a document to miss after the store has lost its data.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The ids of the latest builds, oldest first, so that an old one that restarts is known as old.
+    pub seen: Vec<String>,
+    /// The topics that workers have bound, and so may unbind.
+    pub topics: Vec<String>,
+}
+
+/// What the workers that run one version of a listener declare.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Build {
+    /// A hash of the rest.
+    pub id: String,
+    pub settings: Settings,
     pub topic: Option<String>,
-    pub schedules: BTreeMap<String, Ticker>,
+    /// Its schedule's rule, as that is stored.
+    pub schedule: Option<String>,
 }
 
 impl Document {
     /// Each wins over those before it.
-    fn layers(&self) -> [(Source, &Settings); 3] {
-        [
-            (Source::Listener, &self.listener),
-            (Source::Declared, &self.declared),
-            (Source::Operator, &self.operator),
-        ]
+    fn layers(&self) -> Vec<(Source, &Settings)> {
+        let mut layers = vec![(Source::Listener, &self.listener)];
+        layers.extend(self.builds.iter().map(|build| (Source::Listener, &build.settings)));
+        layers.push((Source::Declared, &self.declared));
+        layers.push((Source::Operator, &self.operator));
+        layers
+    }
+
+    /// The value in force and who chose it, unless nobody has.
+    pub(crate) fn chosen(&self, name: &str) -> Option<(Source, &str)> {
+        let mut layers = self.layers().into_iter().rev();
+        layers.find_map(|(source, layer)| Some((source, layer.0.get(name)?.as_str())))
     }
 
     pub(crate) fn settings(&self) -> Vec<Setting> {
         let setting = |(name, default): (&'static str, &str)| {
-            let mut layers = self.layers().into_iter().rev();
-            let chosen = layers.find_map(|(source, layer)| Some((source, &**layer.0.get(name)?)));
-            let (source, value) = chosen.unwrap_or((Source::Default, default));
+            let (source, value) = self.chosen(name).unwrap_or((Source::Default, default));
             Setting { name, value: value.into(), source }
         };
         DEFAULTS.map(setting).into()
     }
 
-    fn policy(&self) -> Result<Policy> {
-        let values = self.layers().into_iter().flat_map(|(_, Settings(layer))| layer.clone());
-        Policy::new(&Settings(values.collect()))
+    fn in_force(&self) -> Settings {
+        Settings(self.layers().into_iter().flat_map(|(_, layer)| layer.0.clone()).collect())
     }
 
-    /// Adds or changes a schedule. One whose rule is the same keeps its cursor, so a restart
-    /// neither skips a tick nor repeats one.
-    pub(crate) fn schedule(&mut self, name: &str, mut ticker: Ticker, now: Millis) -> Result<()> {
-        ticker.next = match self.schedules.get(name) {
-            Some(old) if old.rule == ticker.rule => old.next,
-            _ => ticker.rule.after(now, now)?,
-        };
-        self.schedules.insert(name.into(), ticker);
-        Ok(())
+    pub(crate) fn has_build(&self, id: &str) -> bool {
+        self.builds.iter().any(|build| build.id == id)
     }
 
-    pub(crate) fn next_tick(&self) -> Option<Millis> {
-        self.schedules.values().map(|ticker| ticker.next).min()
-    }
-
-    pub(crate) fn tick(&mut self, now: Millis) -> Result<Vec<Outgoing>> {
-        let due = self.schedules.iter_mut().filter(|(_, ticker)| ticker.next <= now);
-        due.map(|(name, ticker)| ticker.tick(name, now)).collect()
+    fn own_schedule(&self) -> Option<&str> {
+        self.builds.iter().rev().find_map(|build| build.schedule.as_deref())
     }
 }
 
@@ -74,15 +78,36 @@ pub(crate) struct Config {
     pub version: u64,
     pub document: Document,
     pub policy: Policy,
+    /// A field or a setting that a later release stored.
+    unknown: Option<String>,
 }
 
 impl Config {
     pub(crate) fn parse(stored: &Stored) -> Result<Self> {
-        let document: Document = match stored.version {
-            0 => Document::default(),
-            _ => serde_json::from_str(&stored.document).map_err(|_| Error::damaged("setting"))?,
-        };
-        Ok(Self { version: stored.version, policy: document.policy()?, document })
+        let damaged = |_| Error::damaged("setting");
+        let json = if stored.version == 0 { "{}" } else { &stored.document };
+        let json: Value = serde_json::from_str(json).map_err(damaged)?;
+        let document = Document::deserialize(&json).map_err(damaged)?;
+        let known = serde_json::to_value(&document).map_err(damaged)?;
+        let settings = document.in_force();
+        let unknown_setting = settings.0.keys().find(|name| check_name(name).is_err());
+        let unknown = unknown_setting.or(field_missing_from(&known, &json)).cloned();
+        Ok(Self { version: stored.version, policy: Policy::new(&settings)?, document, unknown })
+    }
+}
+
+/// The name of a field of `stored`, at any depth, that `known` lacks.
+fn field_missing_from<'a>(known: &Value, stored: &'a Value) -> Option<&'a String> {
+    match stored {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| match known.get(name) {
+            Some(known) => field_missing_from(known, value),
+            None => Some(name),
+        }),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| field_missing_from(&known[index], item)),
+        _ => None,
     }
 }
 
@@ -92,38 +117,43 @@ impl<T> Queue<T> {
         Config::parse(&stored)
     }
 
-    /// Applies `change` to the newest document. It is given the store's time.
+    /// Applies `change` to the newest document.
     pub(crate) async fn configure(
         &self,
-        mut change: impl FnMut(&mut Document, Millis) -> Result<()> + Send,
+        mut change: impl FnMut(&mut Document) + Send,
     ) -> Result<Config> {
         loop {
             let (stored, now) = self.store()?.config(self.name()).await?;
             let old = Config::parse(&stored)?;
             let mut document = old.document.clone();
-            change(&mut document, now)?;
-            if document == old.document {
-                return Ok(old);
-            }
-            if let Some(new) = self.swap(&old, document, Vec::new()).await? {
+            change(&mut document);
+            if let Some(new) = self.swap(old, document, now).await? {
                 return Ok(new);
             }
         }
     }
 
-    /// Stores `document` and `jobs` in one step, unless someone else has changed `old`.
+    /// Stores `document`, unless someone else has changed `old`. `now` is the store's time.
     pub(crate) async fn swap(
         &self,
-        old: &Config,
+        old: Config,
         document: Document,
-        jobs: Vec<Outgoing>,
+        now: Millis,
     ) -> Result<Option<Config>> {
-        let policy = document.policy()?;
-        if !document.schedules.is_empty() {
-            self.catalog("schedules")?;
+        if document == old.document {
+            return Ok(Some(old));
         }
-        self.broker()?.map(|broker| broker.check(&policy)).transpose()?;
-        let (before, mut rules) = (&old.policy.rules, policy.rules.clone());
+        if let Some(name) = &old.unknown {
+            return Err(unknown_field(&format!("a field, `{name}`,")));
+        }
+        let policy = Policy::new(&document.in_force())?;
+        let mut schedule = None;
+        if let Some(broker) = self.broker()? {
+            broker.check(&policy)?;
+        } else if document.builds != old.document.builds {
+            schedule = Some(own_schedule(document.own_schedule(), now)?);
+        }
+        let mut rules = policy.rules.clone();
         if self.duely().clock().is_none() {
             // A start is counted at the claim, and its handler begins a little later. Without
             // this allowance, one slow beginning would crowd the next window.
@@ -131,19 +161,20 @@ impl<T> Queue<T> {
                 *length += (*length / 100).min(10);
             }
         }
-        // Random, so that a store that was wiped cannot come back to a version we have seen.
-        let version = fastrand::u64(1..1 << 52);
+        let before = &old.policy.rules;
+        let version = version_after(old.version);
         let swap = Swap {
             expected: old.version,
             new: Stored {
                 version,
                 document: serde_json::to_string(&document).map_err(Error::invalid)?,
             },
-            reopen_keys: (&rules.key_rate, rules.key_gap) != (&before.key_rate, before.key_gap),
+            key_limits_changed: rules.key_rate != before.key_rate
+                || rules.key_gap != before.key_gap,
             rules,
-            jobs,
+            schedule,
         };
         let swapped = self.store()?.swap_config(self.name(), swap).await?;
-        Ok(swapped.then_some(Config { version, document, policy }))
+        Ok(swapped.then_some(Config { version, document, policy, unknown: None }))
     }
 }

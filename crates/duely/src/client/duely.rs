@@ -3,6 +3,7 @@
 use crate::client::consumer::Consumer;
 use crate::client::journal::Journal;
 use crate::client::merge::Merger;
+use crate::client::restore::Declarations;
 use crate::model::clock::Clock;
 use crate::store::{self, Address, Store};
 use crate::{Binding, Queue, Result, Topic};
@@ -28,6 +29,7 @@ pub(crate) struct Inner {
     pub merger: Merger,
     /// For [`Queue::claim`], whose callers keep no state of their own.
     pub consumers: Mutex<HashMap<String, Arc<Consumer>>>,
+    pub declarations: Declarations,
     clock: Option<Clock>,
     pub journal: Option<Journal>,
 }
@@ -64,6 +66,7 @@ impl Duely {
             address,
             merger: Merger::default(),
             consumers: Mutex::default(),
+            declarations: Declarations::default(),
             clock,
             journal,
         })))

@@ -42,7 +42,7 @@ pub(crate) enum Ending {
     },
     GaveUp(String),
     Snoozed(Duration, Option<String>),
-    Held(Duration, Option<String>),
+    KeyHeld(Duration, Option<String>),
     Assigned(String),
     Expired,
     /// Its handler was told to stop, so whatever that returned proves nothing.
@@ -69,7 +69,7 @@ impl Ending {
         match ask {
             Ask::RetryIn(wait) => Self::Failed { after: Some(wait), error: text },
             Ask::Snooze(wait) => Self::Snoozed(wait, has_reason.then_some(text)),
-            Ask::Hold(wait) => Self::Held(wait, has_reason.then_some(text)),
+            Ask::Hold(wait) => Self::KeyHeld(wait, has_reason.then_some(text)),
             Ask::GiveUp => Self::GaveUp(text),
             Ask::Assign(key) => match crate::client::new_job::check_key(&key) {
                 Ok(()) => Self::Assigned(key),
@@ -130,7 +130,9 @@ impl Ending {
             Self::Snoozed(wait, reason) => {
                 Verdict::Snooze { wait: capped(wait), reason: noted(reason) }
             }
-            Self::Held(wait, reason) => Verdict::Hold { wait: capped(wait), reason: noted(reason) },
+            Self::KeyHeld(wait, reason) => {
+                Verdict::Hold { wait: capped(wait), reason: noted(reason) }
+            }
             Self::Assigned(key) => Verdict::Assign { key },
             Self::Expired => Verdict::Expired,
             Self::Stopped => Verdict::Release { started: true },

@@ -68,9 +68,9 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(queue: &str, name: &str, concurrency: usize) -> Self {
+    pub(crate) fn new(queue: &str, name: &str, concurrency: usize, build: Option<String>) -> Self {
         Self {
-            report: Report { name: name.into(), concurrency, ..Report::default() },
+            report: Report { name: name.into(), concurrency, build, ..Report::default() },
             reported: 0,
             outcomes: Outcomes::register(queue),
             throttled: counter!("duely_throttled_total", "queue" => queue.to_owned()),
@@ -80,7 +80,8 @@ impl Meter {
 
     /// Counts one exchange, and returns a report when one is due.
     pub(crate) fn record(&mut self, outcomes: Outcomes, reply: &Exchanged) -> Option<String> {
-        let (now, failed) = (reply.now_millis(), outcomes.retry + outcomes.dead);
+        let now = reply.now_millis();
+        let failed = outcomes.retry + outcomes.dead;
         self.outcomes.add(outcomes);
         self.throttled.increment(outcomes.hold + u64::from(reply.throttled));
         if outcomes.done + failed > 0 || !reply.leases.is_empty() {
@@ -100,15 +101,22 @@ impl Meter {
             minutes.drain(..minutes.len().saturating_sub(MINUTES_KEPT));
         }
         self.report.seen = now;
-        if now.abs_diff(self.reported) < REPORT_EVERY {
-            return None;
-        }
-        self.reported = now;
-        serde_json::to_string(&self.report).ok()
+        (now.abs_diff(self.reported) >= REPORT_EVERY).then(|| self.report_at(now))
     }
 
+    pub(crate) fn reported_at(&self) -> Millis {
+        self.reported
+    }
+
+    pub(crate) fn report_at(&mut self, now: Millis) -> String {
+        self.report.seen = now;
+        self.reported = now;
+        serde_json::to_string(&self.report).expect("a report is JSON")
+    }
+
+    /// `None` if it never listened.
     pub(crate) fn last_report(&mut self) -> Option<String> {
         self.report.stopped = true;
-        serde_json::to_string(&self.report).ok().filter(|_| self.report.seen > 0)
+        (self.report.seen > 0).then(|| self.report_at(self.report.seen))
     }
 }

@@ -1,5 +1,6 @@
 //! What a program does with a store: connect, send, inspect, configure and claim.
 
+pub(crate) mod builds;
 pub(crate) mod config;
 pub(crate) mod consumer;
 pub(crate) mod doctor;
@@ -11,6 +12,8 @@ pub(crate) mod merge;
 pub(crate) mod meter;
 pub(crate) mod new_job;
 pub(crate) mod queue;
+pub(crate) mod restore;
 pub(crate) mod retry;
 pub(crate) mod schedule;
+pub(crate) mod ticker;
 pub(crate) mod topic;

@@ -38,6 +38,7 @@ pub(crate) struct Draft {
     pub wait: Duration,
     /// Set for a job that is carried over from another store, whose due time then stays as it is.
     pub past: Option<Box<Past>>,
+    pub once: bool,
 }
 
 /// The options of a job, for each builder that has a `draft`.
@@ -140,6 +141,7 @@ impl Draft {
             headers: Headers::new(),
             wait: Duration::ZERO,
             past: None,
+            once: false,
         }
     }
 
@@ -172,26 +174,51 @@ impl Draft {
             (None, false) if self.replace => {
                 return Err(Error::invalid("`replace` needs an id or `unique`"));
             }
+            (None, false) if self.once => {
+                return Err(Error::invalid("`once` needs an id or `unique`"));
+            }
             (id, _) => id,
         };
-        id.as_deref().map(check_id).transpose()?;
+        if let Some(id) = &id {
+            check_id(id)?;
+            if spelling.split_address(id).is_some() {
+                return Err(Error::invalid(format!(
+                    "{id:?} is a job's address, and cannot be an id"
+                )));
+            }
+        }
         let due = match self.when.map(When::checked).transpose()? {
             Some(Due::At(time)) if self.past.is_some() => Due::Exactly(time),
             due => due.unwrap_or(Due::Default),
         };
+        let expires = self.expires.map(When::checked).transpose()?;
+        // Where the two are of one kind, no clock is needed, and a whole batch can be refused.
+        let expires_first = match (due, expires) {
+            (Due::After(due), Some(Due::After(expires))) => expires <= due,
+            (Due::At(due), Some(Due::At(expires))) => expires <= due,
+            _ => false,
+        };
+        if expires_first && self.past.is_none() {
+            return Err(Error::invalid(EXPIRES_FIRST));
+        }
         Ok(Outgoing {
             handle: id.map(|id| spelling.handle(id)),
             replace: self.replace,
             due,
-            expires: self.expires.map(When::checked).transpose()?,
+            expires,
             priority: self.priority,
             key: self.key,
             headers: encode_headers(&self.headers),
             payload,
             past: self.past,
+            once: self.once,
+            epoch: None,
         })
     }
 }
+
+pub(crate) const EXPIRES_FIRST: &str =
+    "the job would expire before it is due; an expiry counts from the send, not from the due time";
 
 fn check_size(what: &str, size: usize, limit: usize, advice: &str) -> Result<()> {
     if size <= limit {

@@ -1,9 +1,9 @@
 //! Schedules: a job for each tick of a cron line or a fixed period.
 
 use crate::client::new_job::Draft;
-use crate::model::codec::Headers;
+use crate::model::codec::{Headers, encode_headers};
 use crate::model::time::{self, LATEST, Millis, from_millis, millis, timestamp};
-use crate::store::Outgoing;
+use crate::store::{Due, Outgoing, ScheduleChange, StoredSchedule, Tick};
 use crate::{Error, Payload, Queue, Result};
 use bytes::Bytes;
 use data_encoding::BASE64;
@@ -11,6 +11,9 @@ use duely_syntax::{Cron, format_duration};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 use std::time::{Duration, SystemTime};
+
+/// The name of the schedule that a listener brings.
+pub(crate) const OWN_SCHEDULE: &str = "listener";
 
 /// A rule that makes one job for each tick, however many processes run.
 ///
@@ -43,7 +46,7 @@ impl<T> Schedule<T> {
         Self::new(Rule::Every(millis(period)))
     }
 
-    pub(crate) fn new(rule: Rule) -> Self {
+    fn new(rule: Rule) -> Self {
         Self { rule, payload: Ok(Bytes::new()), key: None, queue: PhantomData }
     }
 
@@ -59,14 +62,19 @@ impl<T> Schedule<T> {
         self
     }
 
-    pub(crate) fn check(self, queue: &Queue<Bytes>) -> Result<Ticker> {
-        /// Small, since every tick rewrites the schedule, payload included.
+    /// Its stored form, as of the store's time `now`.
+    pub(crate) fn stored(
+        self,
+        queue: &Queue<Bytes>,
+        name: &str,
+        now: Millis,
+    ) -> Result<StoredSchedule> {
+        /// Small, since hundreds of schedules are read in one call.
         const MAX_PAYLOAD: usize = 16 * 1024;
         let draft = Draft { key: self.key, ..Draft::new(self.payload) };
         let job = draft.check(queue.spelling(), MAX_PAYLOAD.min(queue.duely().max_payload()))?;
-        // Working out a tick is what proves the rule.
-        self.rule.after(0, 0)?;
-        Ok(Ticker { rule: self.rule, payload: BASE64.encode(&job.payload), key: job.key, next: 0 })
+        let job = TickJob { payload: BASE64.encode(&job.payload), key: job.key };
+        job.stored(name, &self.rule.checked()?, now)
     }
 }
 
@@ -87,8 +95,18 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
+    /// Its stored form, if it is one that a user may add.
+    pub(crate) fn checked(&self) -> Result<String> {
+        if let Self::Cron { line, zone } = self {
+            Cron::check(line, zone)?;
+        }
+        // Working out a tick is what proves the rule.
+        self.after(0, 0)?;
+        serde_json::to_string(self).map_err(Error::invalid)
+    }
+
     /// The first tick after `now`. A period keeps in step with the tick at `last`.
-    pub(crate) fn after(&self, last: Millis, now: Millis) -> Result<Millis> {
+    fn after(&self, last: Millis, now: Millis) -> Result<Millis> {
         Ok(match self {
             Self::Every(period @ 1..=LATEST) => last + ((now - last) / period + 1) * period,
             Self::Every(_) => return Err(Error::invalid("a period is from 1ms to 8,000 years")),
@@ -99,46 +117,83 @@ impl Rule {
     }
 }
 
-/// A schedule as it is stored, with its cursor.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ticker {
-    pub rule: Rule,
+/// What each tick sends, as it is stored.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TickJob {
     /// In base 64.
     payload: String,
     key: Option<String>,
-    pub next: Millis,
 }
 
-impl Ticker {
-    fn payload(&self) -> Bytes {
-        BASE64.decode(self.payload.as_bytes()).unwrap_or_default().into()
-    }
-
-    /// Makes the job for the tick that is due, and moves the cursor past `now`.
-    pub(crate) fn tick(&mut self, name: &str, now: Millis) -> Result<Outgoing> {
-        let headers = Headers::from([("duely-schedule".into(), name.into())]);
-        let job = Outgoing::tick(self.next, self.key.clone(), &headers, self.payload());
-        self.next = self.rule.after(self.next, now)?;
-        Ok(job)
-    }
-
-    pub(crate) fn info(&self, queue: &str, name: &str) -> ScheduleInfo {
-        let (cron, tz, every) = match self.rule.clone() {
-            Rule::Cron { line, zone } => (Some(line), Some(zone), None),
-            Rule::Every(period) => {
-                (None, None, Some(format_duration(Duration::from_millis(period))))
-            }
-        };
-        ScheduleInfo {
+impl TickJob {
+    fn stored(&self, name: &str, rule: &str, now: Millis) -> Result<StoredSchedule> {
+        Ok(StoredSchedule {
             name: name.into(),
+            rule: rule.into(),
+            job: serde_json::to_string(self).map_err(Error::invalid)?,
+            next: parse::<Rule>(rule)?.after(now, now)?,
+        })
+    }
+
+    fn payload(&self) -> Result<Vec<u8>> {
+        BASE64.decode(self.payload.as_bytes()).map_err(|_| Error::damaged("schedule"))
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(stored: &str) -> Result<T> {
+    serde_json::from_str(stored).map_err(|_| Error::damaged("schedule"))
+}
+
+/// Gives the listeners' own schedule this stored rule, or removes it.
+pub(crate) fn own_schedule(rule: Option<&str>, now: Millis) -> Result<ScheduleChange> {
+    Ok(match rule {
+        Some(rule) => ScheduleChange::Put(TickJob::default().stored(OWN_SCHEDULE, rule, now)?),
+        None => ScheduleChange::Remove(OWN_SCHEDULE.into()),
+    })
+}
+
+/// Makes the job for the tick that is due, and moves the cursor past `now`.
+pub(crate) fn tick(stored: StoredSchedule, now: Millis) -> Result<Tick> {
+    let job: TickJob = parse(&stored.job)?;
+    let headers = Headers::from([("duely-schedule".into(), stored.name.clone())]);
+    Ok(Tick {
+        due: stored.next,
+        next: parse::<Rule>(&stored.rule)?.after(stored.next, now)?,
+        job: Outgoing {
+            due: Due::Exactly(stored.next),
+            key: job.key.clone(),
+            headers: encode_headers(&headers),
+            ..Outgoing::new(job.payload()?.into())
+        },
+        name: stored.name,
+        rule: stored.rule,
+    })
+}
+
+impl ScheduleInfo {
+    pub(crate) fn new(queue: &str, stored: StoredSchedule) -> Result<Self> {
+        let job: TickJob = parse(&stored.job)?;
+        let mut info = Self {
+            name: stored.name,
             queue: queue.into(),
-            cron,
-            tz,
-            every,
-            payload: String::from_utf8_lossy(&self.payload()).into_owned(),
-            key: self.key.clone(),
-            next: from_millis(self.next),
+            cron: None,
+            tz: None,
+            every: None,
+            payload: String::from_utf8_lossy(&job.payload()?).into_owned(),
+            key: job.key,
+            next: from_millis(stored.next),
+        };
+        match parse(&stored.rule)? {
+            Rule::Cron { line, zone } => {
+                info.cron = Some(line);
+                info.tz = Some(zone);
+            }
+            Rule::Every(period) => {
+                info.every = Some(format_duration(Duration::from_millis(period)))
+            }
         }
+        Ok(info)
     }
 }
 

@@ -9,6 +9,9 @@ use std::time::SystemTime;
 const KEPT: usize = 10;
 /// How many bytes of an error's text are stored.
 const LONGEST: usize = 1000;
+/// The top bits of a stored length say whether the failure spent an attempt. Format 1 set neither.
+const SPENT: u16 = 1 << 14;
+const FREE: u16 = 2 << 14;
 
 /// One thing that went wrong with a job.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,6 +24,8 @@ pub struct Failure {
     pub attempt: u32,
     /// What happened.
     pub error: String,
+    /// Whether it used up an attempt. A hold, a snooze, an expiry and a lapsed lease do not.
+    pub spent_attempt: bool,
 }
 
 impl Failure {
@@ -38,22 +43,35 @@ impl Failure {
             let error = Self::shorten(failure.error.clone());
             bytes.extend(&to_millis(failure.at).to_be_bytes()[2..]);
             bytes.extend(failure.attempt.to_be_bytes());
-            bytes.extend((error.len() as u16).to_be_bytes());
+            let cost = if failure.spent_attempt { SPENT } else { FREE };
+            bytes.extend((error.len() as u16 | cost).to_be_bytes());
             bytes.extend(error.as_bytes());
         }
         bytes
     }
 
     pub(crate) fn decode(mut bytes: &[u8]) -> Vec<Self> {
-        std::iter::from_fn(|| {
-            let head = bytes.split_off(..12)?;
-            let text = bytes.split_off(..number(&head[10..]) as usize)?;
-            Some(Self {
+        let mut failures: Vec<Self> = Vec::new();
+        while let Some(head) = bytes.split_off(..12) {
+            let length = number(&head[10..]) as u16;
+            let Some(text) = bytes.split_off(..usize::from(length % SPENT)) else { break };
+            let attempt = number(&head[6..10]) as u32;
+            let spent_attempt = match length & (SPENT | FREE) {
+                0 => Self::seems_spent(attempt, &failures),
+                cost => cost == SPENT,
+            };
+            failures.push(Self {
                 at: from_millis(number(&head[..6])),
-                attempt: number(&head[6..10]) as u32,
+                attempt,
                 error: String::from_utf8_lossy(text).into_owned(),
-            })
-        })
-        .collect()
+                spent_attempt,
+            });
+        }
+        failures
+    }
+
+    /// For a failure that does not say: one that spent no attempt repeats the number before it.
+    pub(crate) fn seems_spent(attempt: u32, earlier: &[Self]) -> bool {
+        attempt > 0 && earlier.last().is_none_or(|last| last.attempt != attempt)
     }
 }

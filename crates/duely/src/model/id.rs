@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
 /// An id as the stores see it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Handle {
     /// Says where the job was first put, so that finding it needs no index.
     Generated {
@@ -21,36 +21,38 @@ pub(crate) enum Handle {
 const GENERATED: u8 = 0xff;
 /// The bytes of a due time, and of that with a serial.
 const DUE: usize = 6;
-const PLACE: usize = DUE + 7;
-/// The bytes of a generated id: a place and its queue's mark. In base 32 they take [`SPELLED`].
-const ID: usize = PLACE + 3;
+const SPOT: usize = DUE + 7;
+/// The bytes of a generated id: a due time, a serial and its queue's mark. In base 32 they take [`SPELLED`].
+const ID: usize = SPOT + 3;
 const SPELLED: usize = 26;
+/// The bytes that an address adds to an id: a serial and its queue's mark.
+const SUFFIX: usize = 7 + 3;
 
 impl Handle {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         match self {
             Self::Chosen(id) => id.as_bytes().to_vec(),
-            Self::Generated { due, serial } => [&[GENERATED][..], &place(*due, *serial)].concat(),
+            Self::Generated { due, serial } => [&[GENERATED][..], &spot(*due, *serial)].concat(),
         }
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
         match bytes {
-            [GENERATED, place @ ..] if place.len() == PLACE => Self::from_place(place),
+            [GENERATED, spot @ ..] if spot.len() == SPOT => Self::from_spot(spot),
             text => Self::Chosen(String::from_utf8_lossy(text).into_owned()),
         }
     }
 
-    fn from_place(place: &[u8]) -> Self {
-        Self::Generated { due: number(&place[..DUE]), serial: number(&place[DUE..PLACE]) }
+    fn from_spot(spot: &[u8]) -> Self {
+        Self::Generated { due: number(&spot[..DUE]), serial: number(&spot[DUE..SPOT]) }
     }
 }
 
-fn place(due: Millis, serial: u64) -> [u8; PLACE] {
-    let mut place = [0; PLACE];
-    place[..DUE].copy_from_slice(&due.to_be_bytes()[2..]);
-    place[DUE..].copy_from_slice(&serial.to_be_bytes()[1..]);
-    place
+fn spot(due: Millis, serial: u64) -> [u8; SPOT] {
+    let mut spot = [0; SPOT];
+    spot[..DUE].copy_from_slice(&due.to_be_bytes()[2..]);
+    spot[DUE..].copy_from_slice(&serial.to_be_bytes()[1..]);
+    spot
 }
 
 /// Reads a big-endian number of up to eight bytes.
@@ -76,8 +78,8 @@ impl Spelling {
             Handle::Chosen(id) => id.clone(),
             Handle::Generated { due, serial } => {
                 let mut bytes = [0; ID];
-                bytes[..PLACE].copy_from_slice(&place(*due, *serial));
-                bytes[PLACE..].copy_from_slice(&self.0);
+                bytes[..SPOT].copy_from_slice(&spot(*due, *serial));
+                bytes[SPOT..].copy_from_slice(&self.0);
                 BASE32_DNSSEC.encode(&bytes)
             }
         }
@@ -86,12 +88,26 @@ impl Spelling {
     pub(crate) fn handle(self, id: String) -> Handle {
         let mut bytes = [0; ID];
         if id.len() == SPELLED && BASE32_DNSSEC.decode_mut(id.as_bytes(), &mut bytes).is_ok() {
-            let handle = Handle::from_place(&bytes);
+            let handle = Handle::from_spot(&bytes);
             if self.id(&handle) == id {
                 return handle;
             }
         }
         Handle::Chosen(id)
+    }
+
+    /// The name of one record. An id can have several: dead ones, a running one and its successor.
+    pub(crate) fn address(self, id: &str, serial: u64) -> String {
+        let suffix = [&serial.to_be_bytes()[1..], &self.0].concat();
+        format!("{id}@{}", BASE32_DNSSEC.encode(&suffix))
+    }
+
+    /// The id and the serial, if the text is an address in this queue.
+    pub(crate) fn split_address(self, text: &str) -> Option<(&str, u64)> {
+        let (id, suffix) = text.rsplit_once('@')?;
+        let bytes: [u8; SUFFIX] = BASE32_DNSSEC.decode(suffix.as_bytes()).ok()?.try_into().ok()?;
+        let serial = number(&bytes[..7]);
+        (serial < 1 << 53 && self.address(id, serial) == text).then_some((id, serial))
     }
 }
 
@@ -99,6 +115,12 @@ impl Spelling {
 pub(crate) fn random() -> String {
     let time = crate::model::time::system_micros().to_be_bytes();
     BASE32_DNSSEC.encode(&[&time[1..], &fastrand::u64(..).to_be_bytes()].concat())
+}
+
+/// The handle of the record which says that a job with this one was once taken in.
+pub(crate) fn receipt(handle: &Handle) -> Handle {
+    let hash = Sha256::digest(handle.to_bytes());
+    Handle::Chosen(format!("duely-once:{}", HEXLOWER.encode(&hash[..16])))
 }
 
 /// The id of a `unique` job. Stored ids depend on this hash, so it can never change.
@@ -161,6 +183,15 @@ mod tests {
             unique(None, b"[100000000000000000002]")
         );
         assert_ne!(unique(Some("a"), b"bc"), unique(Some("ab"), b"c"));
+    }
+
+    #[test]
+    fn an_address_means_a_record_only_in_its_own_queue() {
+        let ours = Spelling::new("default", "a");
+        let address = ours.address("ann@example.com", 7);
+        assert_eq!(ours.split_address(&address), Some(("ann@example.com", 7)));
+        assert_eq!(ours.split_address("ann@example.com"), None);
+        assert_eq!(Spelling::new("default", "b").split_address(&address), None);
     }
 
     #[test]

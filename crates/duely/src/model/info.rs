@@ -12,6 +12,9 @@ use std::time::SystemTime;
 /// What stands for the value of a secret header.
 pub(crate) const MASK: &str = "***";
 
+/// The state, in an export, of a record that only keeps its id taken.
+pub(crate) const REMEMBERED: &str = "remembered";
+
 pub(crate) fn is_secret(header: &str) -> bool {
     header.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("secret-"))
 }
@@ -33,6 +36,11 @@ pub(crate) fn is_secret(header: &str) -> bool {
 pub struct JobInfo {
     /// The id that the sender chose, or a generated one.
     pub id: String,
+    /// The name of this one record, for as long as it exists. An id can have several: dead ones, a
+    /// running one and its successor. Whatever takes an id takes an address too.
+    pub address: String,
+    /// As [`Job::idempotency_key`](crate::Job::idempotency_key).
+    pub idempotency_key: String,
     /// The name of its queue.
     pub queue: String,
     /// Its state when it was read.
@@ -89,26 +97,36 @@ impl JobInfo {
         headers.map(|(name, value)| (&**name, if is_secret(name) { MASK } else { value })).collect()
     }
 
-    /// Its JSON form with the secret headers left in, for an export.
+    /// Its JSON form with the secret headers left in.
     pub fn with_secrets(&self) -> impl Serialize {
-        struct Whole<'a>(&'a JobInfo);
+        self.exported(false)
+    }
+
+    /// A job that `is_remembered` is done and out of sight, and only keeps its id taken.
+    pub(crate) fn exported(&self, is_remembered: bool) -> impl Serialize {
+        struct Whole<'a>(&'a JobInfo, bool);
         impl Serialize for Whole<'_> {
             fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                self.0.write(&self.0.headers, to)
+                let &Self(job, is_remembered) = self;
+                match is_remembered {
+                    true => job.write(&REMEMBERED, &job.headers, to),
+                    false => job.write(&job.state, &job.headers, to),
+                }
             }
         }
-        Whole(self)
+        Whole(self, is_remembered)
     }
 
     fn write<S: serde::Serializer>(
         &self,
+        state: &impl Serialize,
         headers: &impl Serialize,
         to: S,
     ) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("id", &self.id)?;
         map.serialize_entry("queue", &self.queue)?;
-        map.serialize_entry("state", &self.state)?;
+        map.serialize_entry("state", state)?;
         match std::str::from_utf8(&self.payload) {
             Ok(text) => map.serialize_entry("payload", text)?,
             Err(_) => {
@@ -123,6 +141,8 @@ impl JobInfo {
         map.serialize_entry("expires_at", &self.expires_at.map(Rfc3339))?;
         map.serialize_entry("attempt", &self.attempt)?;
         map.serialize_entry("last_error", &self.last_error())?;
+        map.serialize_entry("address", &self.address)?;
+        map.serialize_entry("idempotency_key", &self.idempotency_key)?;
         if !self.errors.is_empty() {
             map.serialize_entry("errors", &self.errors)?;
         }
@@ -140,6 +160,8 @@ impl fmt::Debug for JobInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JobInfo")
             .field("id", &self.id)
+            .field("address", &self.address)
+            .field("idempotency_key", &self.idempotency_key)
             .field("queue", &self.queue)
             .field("state", &self.state)
             .field("payload", &self.payload)
@@ -159,6 +181,6 @@ impl fmt::Debug for JobInfo {
 
 impl Serialize for JobInfo {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        self.write(&self.shown_headers(), to)
+        self.write(&self.state, &self.shown_headers(), to)
     }
 }

@@ -43,6 +43,12 @@ impl Policy {
 
 /// A setting that is off reads as zero, or as no windows.
 impl Settings {
+    /// Refuses an unknown name or a value that cannot be read.
+    pub fn check(&self) -> Result<()> {
+        self.0.keys().try_for_each(|name| super::settings::check_name(name))?;
+        Policy::new(self).map(drop)
+    }
+
     fn parse<T: Default + FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         let Some(text) = self.text(name)? else { return Ok(T::default()) };
         text.parse().map_err(Error::invalid)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::time::{Duration, SystemTime};
 
 /// A consumer that has not reported for this long is gone.
-const SILENCE: Duration = Duration::from_secs(20);
+pub(crate) const SILENCE: Millis = 20_000;
 
 /// A consumer of a queue, as it last reported.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -50,6 +50,14 @@ pub(crate) struct Report {
     pub seen: Millis,
     pub stopped: bool,
     pub minutes: Vec<Minute>,
+    /// The id of what its listener declares.
+    pub build: Option<String>,
+}
+
+impl Report {
+    pub(crate) fn is_live(&self, now: Millis) -> bool {
+        !self.stopped && self.seen + SILENCE > now
+    }
 }
 
 impl WorkerInfo {
@@ -57,11 +65,11 @@ impl WorkerInfo {
     ///
     /// [`Counts::at`]: crate::Counts::at
     pub fn is_listening(&self, now: SystemTime) -> bool {
-        !self.stopped && self.seen + SILENCE > now
+        !self.stopped && self.seen + Duration::from_millis(SILENCE) > now
     }
 
     pub(crate) fn parse(report: &str) -> Option<Self> {
-        let Report { name, concurrency, seen, stopped, minutes } =
+        let Report { name, concurrency, seen, stopped, minutes, .. } =
             serde_json::from_str(report).ok()?;
         Some(Self { name, concurrency, seen: from_millis(seen), stopped, minutes })
     }

@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::model::error::unknown;
-use crate::model::policy::Policy;
 use duely_syntax::settings::ALL;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -95,12 +94,6 @@ impl Settings {
     /// The names and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
-    }
-
-    /// Refuses an unknown name or a value that cannot be read.
-    pub fn check(&self) -> Result<()> {
-        self.0.keys().try_for_each(|name| check_name(name))?;
-        Policy::new(self).map(drop)
     }
 }
 

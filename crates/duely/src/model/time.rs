@@ -73,6 +73,30 @@ impl From<ZonedDateTime> for When {
     }
 }
 
+/// One reading of a store's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Moment(u64);
+
+impl Moment {
+    pub(crate) fn from_micros(micros: u64) -> Self {
+        Self(micros)
+    }
+
+    pub(crate) fn micros(self) -> u64 {
+        self.0
+    }
+
+    /// Rounded down: whatever is due by then is really due.
+    pub(crate) fn millis(self) -> Millis {
+        self.0 / 1000
+    }
+
+    /// Rounded up: a wait that is counted from then is never cut short.
+    pub(crate) fn soon(self) -> Millis {
+        self.0.div_ceil(1000)
+    }
+}
+
 /// When a job is due or expires, before the store has read its clock.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Due {

@@ -16,12 +16,19 @@ pub(crate) trait Broker: Send + Sync {
     /// Up to `limit` dead jobs after a cursor, in the order that they died.
     async fn scan_dead(&self, queue: &str, after: Cursor, limit: usize) -> Result<Found>;
 
-    /// Revives or discards one dead job with this id, or else all, and counts them.
-    async fn act_on_dead(&self, queue: &str, action: Action, id: Option<&str>) -> Result<u64>;
+    /// Revives or discards one dead job, or else all, and counts them.
+    async fn act_on_dead(&self, queue: &str, action: Action, one: Option<DeadJob>) -> Result<u64>;
 
     /// Removes the ready jobs, and counts them.
     async fn purge_ready(&self, queue: &str) -> Result<u64>;
 
     /// Hands back what was fetched ahead for a consumer that has stopped.
     async fn leave(&self, queue: &str, worker: &str);
+}
+
+/// The first dead job with this id, or the one that also has this serial.
+#[derive(Clone)]
+pub(crate) struct DeadJob {
+    pub id: String,
+    pub serial: Option<u64>,
 }

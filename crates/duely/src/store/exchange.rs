@@ -40,7 +40,9 @@ pub(crate) struct Exchanged {
     pub leases: Vec<Lease>,
     /// When a claim is next worth making.
     pub next: Option<Millis>,
-    /// A suspect is due.
+    /// The first tick of the queue's schedules.
+    pub next_tick: Option<Millis>,
+    /// A suspect is due, and was not claimed.
     pub suspects: bool,
     /// The queue's `rate` held back a job that is due.
     pub throttled: bool,
@@ -100,4 +102,11 @@ pub(crate) enum Verdict {
     Assign {
         key: String,
     },
+}
+
+impl Verdict {
+    /// Whether the job's handler began, so that the attempt counts against its key's limits.
+    pub(crate) fn follows_a_start(&self) -> bool {
+        !matches!(self, Self::Expired | Self::Assign { .. } | Self::Release { started: false })
+    }
 }

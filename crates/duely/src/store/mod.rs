@@ -2,40 +2,49 @@
 //!
 //! Rust decides and stores apply: only what must be atomic lies below these traits.
 
+mod act;
 mod address;
 mod broker;
 mod catalog;
 #[cfg(all(test, feature = "sqlite", feature = "redis"))]
 mod comparison;
+mod document;
+#[cfg(feature = "sqlite")]
+mod engine;
 mod exchange;
+mod format;
 mod outgoing;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod record;
 #[cfg(feature = "redis")]
 mod redis;
-mod rules;
+mod schedule;
 mod signals;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tally;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
+mod transition;
 
 pub(crate) use crate::model::rules::{Rules, Window};
 pub(crate) use crate::model::time::Due;
+pub(crate) use act::{Act, Acted, ActedAll, Action, FREEZE_FOR, Freeze, Freezing, JobRef};
 pub(crate) use address::Address;
-pub(crate) use broker::Broker;
+pub(crate) use broker::{Broker, DeadJob};
 pub(crate) use catalog::{
-    Acted, Action, Catalog, Cursor, Found, KEEP_REPORTS, Lane, Listed, START, Section, Status,
-    Target,
+    Catalog, Found, KEEP_REPORTS, KeyPace, LaneSummary, Listed, Paces, Section, Status,
 };
+pub(crate) use document::{Stored, Swap, epoch_of, unknown_field, version_after};
 pub(crate) use exchange::{Claim, Exchange, Exchanged, Lease, Token, Verdict};
+pub(crate) use format::{FORMAT, check_format, split_document};
 pub(crate) use outgoing::{Accepted, Outgoing, Past, batch_len};
-pub(crate) use record::{DAMAGED, End, LAPSED, MAX_LAPSES, Record};
-pub(crate) use rules::{Stored, Swap};
+pub(crate) use record::{Cursor, DAMAGED, End, LAPSED, MAX_LAPSES, Record, START, Standing};
+pub(crate) use schedule::{ScheduleChange, StoredSchedule, Tick, WhichSchedules};
 pub(crate) use signals::{POLL, Signal, Signals, Watch};
 pub(crate) use tally::{HORIZONS, Tally};
+pub(crate) use transition::Fate;
 
 use crate::model::clock::Clock;
 use crate::model::time::Millis;
@@ -81,6 +90,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// What `doctor` should say of the store itself.
     async fn examine(&self) -> Result<Vec<crate::Finding>>;
+
+    /// Whether the store can come back without its data while this process stays connected.
+    fn may_restart_empty(&self) -> bool {
+        false
+    }
 
     /// `None` for a broker, which cannot find one job.
     fn catalog(&self) -> Option<&dyn Catalog>;
@@ -128,18 +142,4 @@ fn built_without(feature: &str) -> Error {
     let message =
         format!("this program was built without the `{feature}` feature of the duely crate");
     Error::new(ErrorKind::Unsupported, message)
-}
-
-/// The version of the stored layout that this release writes.
-pub(crate) const FORMAT: u64 = 1;
-
-/// Refuses what a later release wrote.
-pub(crate) fn check_format(found: u64) -> Result<()> {
-    if found <= FORMAT {
-        return Ok(());
-    }
-    let message = format!(
-        "its data has format {found}, and this release of Duely reads up to {FORMAT}; upgrade Duely"
-    );
-    Err(Error::new(ErrorKind::Store, message))
 }

@@ -1,8 +1,7 @@
 //! A job on its way into a store, and the store's answer.
 
-use super::{End, MAX_BYTES, MAX_JOBS, Record};
-use crate::model::codec::{Headers, encode_headers};
-use crate::model::id::Handle;
+use super::{End, MAX_BYTES, MAX_JOBS, Record, Standing};
+use crate::model::id::{self, Handle};
 use crate::model::time::{Due, Millis};
 use crate::{Outcome, Priority};
 use bytes::Bytes;
@@ -20,59 +19,77 @@ pub(crate) struct Outgoing {
     pub headers: Bytes,
     pub payload: Bytes,
     pub past: Option<Box<Past>>,
+    /// Its id is accepted only once, even after the job has finished.
+    pub once: bool,
+    /// The sender has declared settings, and the queue's document had this epoch afterwards.
+    pub epoch: Option<u64>,
 }
 
 impl Outgoing {
+    /// A job that is due after the queue's `delay`, and has no option.
+    pub(crate) fn new(payload: Bytes) -> Self {
+        Self {
+            handle: None,
+            replace: false,
+            due: Due::Default,
+            expires: None,
+            priority: Priority::Normal,
+            key: None,
+            headers: Bytes::new(),
+            payload,
+            past: None,
+            once: false,
+            epoch: None,
+        }
+    }
+
+    /// The epoch that a call with these jobs expects.
+    pub(crate) fn epoch(jobs: &[Self]) -> Option<u64> {
+        jobs.iter().rev().find_map(|job| job.epoch)
+    }
+
+    /// How and when it ended, if it is another queue's history.
+    pub(crate) fn ended(&self) -> Option<(End, Millis)> {
+        self.past.as_ref()?.ended
+    }
+
+    /// The handle of the `Spent` record, filed at `LATEST`, that keeps a `once` job from a repeat.
+    pub(crate) fn receipt(&self) -> Option<Handle> {
+        self.handle.as_ref().filter(|_| self.once).map(id::receipt)
+    }
+
     /// Whether a store can keep it with no index but the due order.
     pub(crate) fn is_plain(&self, max_bytes: usize) -> bool {
         self.handle.is_none()
             && self.key.is_none()
             && self.expires.is_none()
             && self.past.is_none()
+            // A plain job's id spells its place, and the time that it was sent is its serial.
+            && !matches!(self.due, Due::Exactly(_))
             && self.headers.len() + self.payload.len() <= max_bytes
     }
 
     /// The job as it is stored at `now`, which is in microseconds, in a queue with this `delay`.
     pub(crate) fn into_record(self, serial: u64, now: u64, delay: Millis) -> Record {
         let due = self.due.resolve(now, delay);
-        let (sent_at, attempts, errors) = match self.past {
-            Some(past) => (past.sent_at, past.attempts, past.errors.into()),
-            None => (now / 1000, 0, Bytes::new()),
-        };
-        Record {
-            handle: self.handle.unwrap_or(Handle::Generated { due, serial }),
-            serial,
-            due,
-            sent_at,
+        let handle = self.handle.unwrap_or(Handle::Generated { due, serial });
+        let mut record = Record {
             expires: self.expires.map(|expires| expires.resolve(now, 0)),
             priority: self.priority,
             key: self.key,
-            attempts,
-            lapses: 0,
-            errors,
             headers: self.headers,
             payload: self.payload,
+            ..Record::plain(handle, serial, due, now / 1000)
+        };
+        if let Some(past) = self.past {
+            record.sent_at = past.sent_at;
+            record.attempts = past.attempts;
+            record.lapses = past.lapses;
+            record.errors = past.errors.into();
+            record.standing = past.standing;
+            record.idempotency_key = past.idempotency_key;
         }
-    }
-
-    /// The job for one tick of a schedule.
-    pub(crate) fn tick(
-        due: Millis,
-        key: Option<String>,
-        headers: &Headers,
-        payload: Bytes,
-    ) -> Self {
-        Self {
-            handle: None,
-            replace: false,
-            due: Due::Exactly(due),
-            expires: None,
-            priority: Priority::Normal,
-            key,
-            headers: encode_headers(headers),
-            payload,
-            past: None,
-        }
+        record
     }
 }
 
@@ -90,11 +107,15 @@ pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {
 }
 
 /// The history of a job that comes from another store.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Past {
     pub sent_at: Millis,
     /// Attempts that have ended.
     pub attempts: u32,
+    pub lapses: u32,
+    /// `ByDue` unless the job has a key.
+    pub standing: Standing,
+    pub idempotency_key: Option<String>,
     /// As [`Failure::encode`](crate::Failure::encode) writes them.
     pub errors: Vec<u8>,
     pub ended: Option<(End, Millis)>,
@@ -112,4 +133,8 @@ pub(crate) enum Accepted {
     KeyFull,
     /// `replace` named another key than the job has.
     OtherKey,
+    /// It would expire before it is due.
+    ExpiresFirst,
+    /// The store has lost the settings that the sender declared. No job of the call was stored.
+    Undeclared,
 }

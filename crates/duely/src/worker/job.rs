@@ -32,14 +32,14 @@ use tokio::sync::Notify;
 /// ```
 pub struct Job<T> {
     pub(super) payload: T,
-    pub(super) held: Arc<Held>,
+    pub(super) claimed: Arc<ClaimedJob>,
 }
 
 /// A job that this worker has claimed.
-pub(super) struct Held {
+pub(super) struct ClaimedJob {
     pub record: Record,
     pub token: Token,
-    pub claim: Arc<Origin>,
+    pub claim: Arc<ClaimContext>,
     stop: AtomicBool,
     /// Set for one job of a batch, whatever the handler then returns.
     pub ending: OnceLock<Box<Ending>>,
@@ -48,7 +48,7 @@ pub(super) struct Held {
 }
 
 /// What the jobs of one claim share.
-pub(super) struct Origin {
+pub(super) struct ClaimContext {
     pub queue: Queue<Bytes>,
     pub states: Arc<States>,
     /// When the claim was asked for. Its lease began no earlier.
@@ -56,8 +56,8 @@ pub(super) struct Origin {
     pub stopping: Notify,
 }
 
-impl Held {
-    pub(super) fn new(record: Record, token: Token, claim: Arc<Origin>) -> Arc<Self> {
+impl ClaimedJob {
+    pub(super) fn new(record: Record, token: Token, claim: Arc<ClaimContext>) -> Arc<Self> {
         let (stop, ending, id, headers) = Default::default();
         Arc::new(Self { record, token, claim, stop, ending, id, headers })
     }
@@ -98,48 +98,48 @@ impl<T> Job<T> {
 
     /// The id that the sender chose, or a generated one.
     pub fn id(&self) -> &str {
-        self.held.id()
+        self.claimed.id()
     }
 
     /// Text that is the same for each attempt of this job, and differs for every other job, even
     /// one that reuses its id. A receiver can drop repeats by it.
     pub fn idempotency_key(&self) -> String {
-        self.held.claim.queue.idempotency_key(&self.held.record)
+        self.claimed.claim.queue.idempotency_key(&self.claimed.record)
     }
 
     /// The name of its queue.
     pub fn queue(&self) -> &str {
-        self.held.claim.queue.name()
+        self.claimed.claim.queue.name()
     }
 
     /// Its lane.
     pub fn key(&self) -> Option<&str> {
-        self.held.record.key.as_deref()
+        self.claimed.record.key.as_deref()
     }
 
     /// Its priority.
     pub fn priority(&self) -> Priority {
-        self.held.record.priority
+        self.claimed.record.priority
     }
 
     /// Which attempt this is, from 1.
     pub fn attempt(&self) -> u32 {
-        self.held.attempt()
+        self.claimed.attempt()
     }
 
     /// When this attempt fell due.
     pub fn due(&self) -> SystemTime {
-        from_millis(self.held.record.due)
+        from_millis(self.claimed.record.due)
     }
 
     /// When the store accepted it.
     pub fn sent_at(&self) -> SystemTime {
-        from_millis(self.held.record.sent_at)
+        from_millis(self.claimed.record.sent_at)
     }
 
     /// Its headers.
     pub fn headers(&self) -> &BTreeMap<String, String> {
-        self.held.headers.get_or_init(|| decode_headers(&self.held.record.headers))
+        self.claimed.headers.get_or_init(|| decode_headers(&self.claimed.record.headers))
     }
 
     /// The value of one header.
@@ -149,13 +149,13 @@ impl<T> Job<T> {
 
     /// All about the job, in the form that listings have.
     pub fn info(&self) -> JobInfo {
-        let info = self.held.claim.queue.info(self.held.record.clone(), Status::Waiting, 0);
+        let info = self.claimed.claim.queue.info(self.claimed.record.clone(), Status::Waiting, 0);
         JobInfo { state: JobState::Running, attempt: self.attempt(), ..info }
     }
 
     /// The connection that the job came through, for sending more.
     pub fn duely(&self) -> &Duely {
-        self.held.claim.queue.duely()
+        self.claimed.claim.queue.duely()
     }
 
     /// The worker's shared value of type `S`.
@@ -163,19 +163,19 @@ impl<T> Job<T> {
     /// # Panics
     /// If there is none. [`Listener::needs`](crate::Listener::needs) finds that out at start-up.
     pub fn state<S: Send + Sync + 'static>(&self) -> State<S> {
-        let state = self.held.claim.states.get();
+        let state = self.claimed.claim.states.get();
         state.unwrap_or_else(|| panic!("{}", state::missing(std::any::type_name::<S>())))
     }
 
     /// Whether the handler should stop: the job was cancelled, timed out or lost its lease, or the
     /// worker's grace period is over.
     pub fn is_cancelled(&self) -> bool {
-        self.held.is_stopped()
+        self.claimed.is_stopped()
     }
 
     /// Completes once [`is_cancelled`](Self::is_cancelled) is true.
     pub fn cancelled(&self) -> impl Future<Output = ()> + Send + use<T> {
-        let held = self.held.clone();
+        let held = self.claimed.clone();
         async move {
             loop {
                 let stopping = held.claim.stopping.notified();
@@ -189,12 +189,12 @@ impl<T> Job<T> {
 
     /// Fails this job of a batch, whatever the handler returns for the rest.
     pub fn fail(&self, error: impl Into<BoxError>) {
-        self.held.end(Ending::of_error(&*error.into()));
+        self.claimed.end(Ending::of_error(&*error.into()));
     }
 
     /// Marks this job of a batch as done, whatever the handler returns for the rest.
     pub fn done(&self) {
-        self.held.end(Ending::Done);
+        self.claimed.end(Ending::Done);
     }
 
     /// Puts this job of a batch back where it was, at no attempt: for a handler that can take only
@@ -217,7 +217,7 @@ impl<T> Job<T> {
     /// # Ok(()) }
     /// ```
     pub fn hand_back(&self) {
-        self.held.end(Ending::Unstarted);
+        self.claimed.end(Ending::Unstarted);
     }
 }
 

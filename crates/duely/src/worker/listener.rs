@@ -1,10 +1,10 @@
 //! A handler with its queue and options.
 
 use super::blocking;
-use super::job::{Held, Job};
+use super::job::{ClaimedJob, Job};
 use super::state::{self, States};
+use crate::client::builds::Declaration;
 use crate::client::ending::{Ending, HandlerResult};
-use crate::client::queue::Declaration;
 use crate::client::schedule::Rule;
 use crate::model::codec;
 use crate::model::settings::setting_methods;
@@ -17,7 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A handler with its payload's type erased. It is given one job, or a batch.
-pub(super) type Handler = Box<dyn Fn(&[Arc<Held>]) -> BoxFuture<'static, Ending> + Send + Sync>;
+pub(super) type Handler =
+    Box<dyn Fn(&[Arc<ClaimedJob>]) -> BoxFuture<'static, Ending> + Send + Sync>;
 
 /// A handler for one queue. `#[listener]` makes one from a function.
 ///
@@ -81,7 +82,7 @@ impl Listener {
         T: DeserializeOwned + Send + 'static,
         F: Future<Output: HandlerResult> + Send + 'static,
     {
-        let call = move |jobs: &[Arc<Held>]| {
+        let call = move |jobs: &[Arc<ClaimedJob>]| {
             let jobs = decode_all(jobs);
             (!jobs.is_empty()).then(|| handler(jobs))
         };
@@ -104,7 +105,7 @@ impl Listener {
     /// `call` gives `None` when no payload could be decoded.
     fn erased<F>(
         queue: String,
-        call: impl Fn(&[Arc<Held>]) -> Option<F> + Send + Sync + 'static,
+        call: impl Fn(&[Arc<ClaimedJob>]) -> Option<F> + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output: HandlerResult> + Send + 'static,
@@ -219,26 +220,26 @@ impl std::fmt::Debug for Listener {
 }
 
 /// A payload that cannot be decoded fails like any attempt: a newer worker may understand it.
-fn decode<T: DeserializeOwned + 'static>(held: &Arc<Held>) -> Option<Job<T>> {
-    match codec::decode(&held.record.payload) {
-        Ok(payload) => Some(Job { payload, held: held.clone() }),
+fn decode<T: DeserializeOwned + 'static>(claimed: &Arc<ClaimedJob>) -> Option<Job<T>> {
+    match codec::decode(&claimed.record.payload) {
+        Ok(payload) => Some(Job { payload, claimed: claimed.clone() }),
         Err(error) => {
-            held.end(Ending::failed(error));
+            claimed.end(Ending::failed(error));
             None
         }
     }
 }
 
 /// In a batch, a job that cannot be decoded holds its lane like any that failed.
-fn decode_all<T: DeserializeOwned + 'static>(batch: &[Arc<Held>]) -> Vec<Job<T>> {
+fn decode_all<T: DeserializeOwned + 'static>(batch: &[Arc<ClaimedJob>]) -> Vec<Job<T>> {
     let mut blocked = None;
-    let jobs = batch.iter().filter_map(|held| {
-        let key = held.record.key.as_deref();
+    let jobs = batch.iter().filter_map(|claimed| {
+        let key = claimed.record.key.as_deref();
         if key.is_some() && key == blocked {
-            held.end(Ending::Unstarted);
+            claimed.end(Ending::Unstarted);
             return None;
         }
-        let job = decode(held);
+        let job = decode(claimed);
         blocked = key.filter(|_| job.is_none());
         job
     });

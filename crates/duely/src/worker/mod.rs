@@ -1,9 +1,9 @@
 //! Running listeners.
 //!
-//! Each listener has a [`Pump`] that talks to the store, and a floor where its handlers run.
+//! Each listener has a [`Pump`] that talks to the store, and an executor where its handlers run.
 
 mod blocking;
-mod floor;
+mod executor;
 mod job;
 mod listener;
 mod pump;
@@ -186,10 +186,11 @@ impl Worker {
 
     pub(crate) async fn start(self) -> Result<Vec<Pump>> {
         self.check()?;
-        let (states, suspects) = (Arc::new(self.states), Arc::new(Semaphore::new(1)));
+        let states = Arc::new(self.states);
+        let suspects = Arc::new(Semaphore::new(1));
         let mut pumps = Vec::new();
         for listener in self.listeners {
-            let mut pump = Pump::new(&self.duely, &self.name, listener, &states, &suspects);
+            let mut pump = Pump::new(&self.duely, &self.name, listener, &states, &suspects)?;
             let mut failures = 0;
             while let Err(error) = pump.declare().await {
                 if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain) {

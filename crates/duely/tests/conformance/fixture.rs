@@ -98,6 +98,11 @@ impl Fixture {
         self.queue.get(id).await.expect("a look-up").expect("the job exists")
     }
 
+    /// The first thousand jobs that match.
+    pub(crate) async fn listed(&self, filter: Filter) -> Vec<JobInfo> {
+        self.queue.list(&filter, None, 1000).await.expect("a listing").jobs
+    }
+
     /// How many jobs are scheduled, ready, running, dead and done.
     pub(crate) async fn counts(&self) -> [u64; 5] {
         let counts = self.queue.stats().await.expect("the counts");
@@ -134,6 +139,17 @@ impl Clocked {
     pub(crate) async fn open(url: &str) -> Self {
         let clock = Clock::default();
         Self { fixture: Fixture::on(url, Some(clock.clone())).await, start: clock.now(), clock }
+    }
+
+    /// The same namespace and clock, with another queue in place of `jobs`.
+    pub(crate) fn with_queue(&self, name: &str) -> Self {
+        let fixture = Fixture {
+            url: self.url.clone(),
+            duely: self.duely.clone(),
+            queue: self.duely.queue(name),
+            clock: Some(self.clock.clone()),
+        };
+        Self { fixture, clock: self.clock.clone(), start: self.start }
     }
 
     /// The time this many milliseconds after the test's start.

@@ -1,11 +1,15 @@
 //! Sending the jobs of a JSON Lines stream.
 
+mod history;
 mod row;
 
-use crate::store::{MAX_BYTES, MAX_JOBS, Outgoing};
+pub(crate) use history::{PaceRow, StartRow, standing_word, usual_standing};
+
+use crate::store::{End, MAX_BYTES, MAX_JOBS, Outgoing, Paces};
 use crate::{Error, ErrorKind, Outcome, Queue, Result};
 use bytes::Bytes;
 use jiff::tz::TimeZone;
+use row::Takes;
 use serde::Serialize;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -36,7 +40,32 @@ struct Batch {
     jobs: VecDeque<(Outgoing, Duration)>,
     /// The line of each job.
     lines: Vec<u64>,
+    /// What the limits of the old queue remembered.
+    paces: Paces,
+    /// The number of its first line.
+    first_line: Option<u64>,
     bytes: usize,
+}
+
+impl Batch {
+    fn add(&mut self, job: Option<Outgoing>, paces: Paces, line: u64, bytes: usize) {
+        if job.is_none() && paces == Paces::default() {
+            return;
+        }
+        if let Some(job) = job {
+            self.jobs.push_back((job, Duration::ZERO));
+            self.lines.push(line);
+        }
+        self.paces.keys.extend(paces.keys);
+        self.paces.starts.extend(paces.starts);
+        self.first_line.get_or_insert(line);
+        self.bytes += bytes;
+    }
+
+    fn has_room(&self) -> bool {
+        let most = self.jobs.len().max(self.paces.keys.len()).max(self.paces.starts.len());
+        most < MAX_JOBS && self.bytes < MAX_BYTES
+    }
 }
 
 /// The line at which an import stops, and why.
@@ -46,7 +75,8 @@ impl Queue<Bytes> {
     /// Sends a job for each line of JSON, in order and in constant memory.
     ///
     /// A row has a `payload`, and any of `id`, `unique`, `replace`, `in`, `at`, `key`, `priority`,
-    /// `headers`, `expires_in` and `expires_at`. Or it is a serialized [`JobInfo`](crate::JobInfo),
+    /// `headers`, `expires_in` and `expires_at`. With `"once": true` the queue never takes its id again.
+    /// Or it is a line of an [`export`](Self::export) or a serialized [`JobInfo`](crate::JobInfo),
     /// which arrives whole: with its state, times, attempts and errors. A payload that is not a
     /// string is taken as its exact JSON text, and a time with no offset is read in `zone`.
     ///
@@ -68,13 +98,36 @@ impl Queue<Bytes> {
         &self,
         input: impl AsyncBufRead + Unpin,
         zone: &TimeZone,
+        progress: impl FnMut(Imported),
+    ) -> Result<Imported> {
+        self.import_rows(input, zone, Takes::Anything, progress).await
+    }
+
+    /// As [`import`](Self::import), for rows from someone who may only send.
+    ///
+    /// A job's history can backdate it, set Duely's own headers and pass `capacity`. So a row that has
+    /// any, or asks for `once`, is refused.
+    pub async fn import_new(
+        &self,
+        input: impl AsyncBufRead + Unpin,
+        zone: &TimeZone,
+        progress: impl FnMut(Imported),
+    ) -> Result<Imported> {
+        self.import_rows(input, zone, Takes::NewJobs, progress).await
+    }
+
+    async fn import_rows(
+        &self,
+        input: impl AsyncBufRead + Unpin,
+        zone: &TimeZone,
+        takes: Takes,
         mut progress: impl FnMut(Imported),
     ) -> Result<Imported> {
         self.store()?;
         let (batches, mut parsed) = mpsc::channel(1);
         let mut imported = Imported::default();
         // A bad row must not cut short the storing of those before it.
-        let reading = async move { Ok(self.read_rows(input, zone, batches).await) };
+        let reading = async move { Ok(self.read_rows(input, zone, takes, batches).await) };
         let storing = async {
             while let Some(batch) = parsed.recv().await {
                 self.store_rows(batch, &mut imported).await?;
@@ -93,24 +146,26 @@ impl Queue<Bytes> {
         &self,
         mut input: impl AsyncBufRead + Unpin,
         zone: &TimeZone,
+        takes: Takes,
         batches: mpsc::Sender<Batch>,
     ) -> Result<(), Stop> {
         // JSON spends up to six bytes on one, and a row has headers and errors too.
         let longest = 6 * self.duely().max_payload() + (256 << 10);
-        let (mut batch, mut line, mut number) = (Batch::default(), Vec::new(), 1);
+        let mut batch = Batch::default();
+        let mut line = Vec::new();
+        let mut number = 1;
         let ended = loop {
             let mut input = (&mut input).take((longest + 1).saturating_sub(line.len()) as u64);
-            let has_room = batch.jobs.len() < MAX_JOBS && batch.bytes < MAX_BYTES;
             // A batch leaves when it is full, or as soon as the input makes it wait.
             let read = tokio::select! {
                 biased;
-                read = input.read_until(b'\n', &mut line), if has_room => read,
-                Ok(place) = batches.reserve(), if !batch.jobs.is_empty() => {
+                read = input.read_until(b'\n', &mut line), if batch.has_room() => read,
+                Ok(place) = batches.reserve(), if batch.first_line.is_some() => {
                     place.send(std::mem::take(&mut batch));
                     continue;
                 }
             };
-            let draft = match read {
+            let parsed = match read {
                 Err(error) => Err(Error::invalid(error)),
                 Ok(_) if line.is_empty() => break Ok(()),
                 Ok(_) if line.len() > longest => Err(Error::new(
@@ -119,15 +174,14 @@ impl Queue<Bytes> {
                         "it is over the limit of {longest} bytes; put each job on its own line"
                     ),
                 )),
-                Ok(_) => row::parse(&line, zone),
+                Ok(_) => row::parse(&line, zone, takes),
             };
-            match draft.and_then(|draft| draft.map(|draft| self.check(draft)).transpose()) {
-                Ok(Some(job)) => {
-                    batch.jobs.push_back((job, Duration::ZERO));
-                    batch.lines.push(number);
-                    batch.bytes += line.len();
-                }
-                Ok(None) => {}
+            let check = |parsed: row::Line| {
+                let job = parsed.job.map(|draft| self.check(draft)).transpose()?;
+                Ok((job, parsed.paces))
+            };
+            match parsed.and_then(check) {
+                Ok((job, paces)) => batch.add(job, paces, number, line.len()),
                 Err(error) => break Err((number, error)),
             }
             line.clear();
@@ -135,23 +189,39 @@ impl Queue<Bytes> {
             line.shrink_to(64 << 10);
             number += 1;
         };
-        if !batch.jobs.is_empty() {
+        if batch.first_line.is_some() {
             batches.send(batch).await.ok();
         }
         ended
     }
 
     async fn store_rows(&self, batch: Batch, imported: &mut Imported) -> Result<(), Stop> {
+        // Before the jobs, or a worker could start one that its key's limits should hold back.
+        let restored = self.restore_paces(batch.paces).await;
+        restored.map_err(|error| (batch.first_line.unwrap_or(1), error))?;
+
+        let is_job = |(job, _): &(Outgoing, _)| !matches!(job.ended(), Some((End::Spent, _)));
+        let are_jobs: Vec<_> = batch.jobs.iter().map(is_job).collect();
         let mut sent = Vec::new();
         let result = self.send_in_order(batch.jobs, &mut sent).await;
-        for sent in &sent {
+        for (sent, _) in sent.iter().zip(are_jobs).filter(|&(_, is_job)| is_job) {
             match sent.outcome {
                 Outcome::Created => imported.created += 1,
                 Outcome::Kept => imported.kept += 1,
                 Outcome::Replaced => imported.replaced += 1,
             }
         }
-        result.map_err(|error| (batch.lines[sent.len()], error))
+        result.map_err(|error| (batch.lines.get(sent.len()).copied().unwrap_or(1), error))
+    }
+
+    /// A broker has no limits that could remember anything.
+    async fn restore_paces(&self, paces: Paces) -> Result<()> {
+        match self.store()?.catalog() {
+            Some(catalog) if paces != Paces::default() => {
+                catalog.restore_paces(self.name(), paces).await
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! One line of an import.
 
-use crate::client::new_job::Draft;
+use super::history::{History, PaceRow, StartRow, parse_standing};
+use crate::client::new_job::{Draft, check_id, check_key};
 use crate::model::error::unknown;
-use crate::model::info::{MASK, is_secret};
-use crate::model::time::{Millis, from_millis, system_millis, to_millis};
-use crate::store::{End, Past};
+use crate::model::info::{MASK, REMEMBERED, is_secret};
+use crate::model::time::to_millis;
+use crate::store::Paces;
 use crate::{Error, Failure, JobState, Result};
 use bytes::Bytes;
 use duely_syntax::{parse_duration, parse_time};
@@ -15,16 +16,36 @@ use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::time::SystemTime;
 
+/// What a sender can say of a new job.
 #[rustfmt::skip]
-const FIELDS: [&str; 20] = [
-    "payload", "payload_base64", "id", "unique", "replace", "in", "at", "key", "priority",
+const NEW_FIELDS: [&str; 13] = [
+    "payload", "payload_base64", "id", "unique", "replace", "in", "at", "due", "key", "priority",
     "headers", "expires_in", "expires_at",
-    // These come from an export.
-    "due", "queue", "state", "sent_at", "attempt", "last_error", "errors", "ended_at",
 ];
 
-/// The job on a line, or `None` if the line is blank.
-pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
+/// What comes from an export, or asks for more than a send can.
+#[rustfmt::skip]
+const CARRIED_FIELDS: [&str; 15] = [
+    "once", "queue", "address", "worker", "state", "sent_at", "attempt", "last_error", "errors",
+    "ended_at", "idempotency_key", "standing", "lapses", "key_pace", "rate_starts",
+];
+
+/// Which rows an import takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Takes {
+    Anything,
+    NewJobs,
+}
+
+/// What one line holds. A blank one holds nothing.
+#[derive(Default)]
+pub(super) struct Line {
+    pub job: Option<Draft>,
+    pub paces: Paces,
+}
+
+/// No error quotes the line, since it may hold a secret header.
+pub(super) fn parse(line: &[u8], zone: &TimeZone, takes: Takes) -> Result<Line> {
     let line = std::str::from_utf8(line).map_err(|error| {
         let byte = error.valid_up_to() + 1;
         Error::invalid(format!("byte {byte} is not UTF-8; save the file as UTF-8"))
@@ -32,13 +53,13 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
     // Files that were joined have a byte-order mark in the middle.
     let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     if line.is_empty() {
-        return Ok(None);
+        return Ok(Line::default());
     }
     let Entries(entries) = serde_json::from_str(line).map_err(|error| not_a_row(line, &error))?;
     let mut row = Row::new();
     for (index, (Name(name), value)) in entries.iter().enumerate() {
-        if !FIELDS.contains(&&**name) && name != "worker" {
-            return Err(unknown("field", name, &FIELDS));
+        if !NEW_FIELDS.contains(&&**name) {
+            check_carried(name, takes)?;
         }
         if entries[..index].iter().any(|(earlier, _)| earlier.0 == *name) {
             return Err(Error::invalid(format!("`{name}` is given twice")));
@@ -47,22 +68,32 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone) -> Result<Option<Draft>> {
             row.set(name, value, zone).map_err(|error| error.context(format!("`{name}`")))?;
         }
     }
-    row.finish().map(Some)
+    row.finish()
+}
+
+fn check_carried(name: &str, takes: Takes) -> Result<()> {
+    if !CARRIED_FIELDS.contains(&name) {
+        return Err(unknown("field", name, &[&NEW_FIELDS[..], &CARRIED_FIELDS].concat()));
+    }
+    if takes == Takes::NewJobs {
+        let advice = "this import takes only new jobs, and an export needs the right to administer";
+        return Err(Error::invalid(format!("`{name}` is more than a send can say; {advice}")));
+    }
+    Ok(())
 }
 
 fn not_a_row(line: &str, error: &serde_json::Error) -> Error {
     let at = line.floor_char_boundary(error.column().saturating_sub(1));
-    let near: String = line[at..].chars().take(12).collect();
     let found = if line.starts_with('[') {
         "it starts an array, which `jq -c '.[]'` would turn into lines".into()
     } else if !line.starts_with('{') {
-        format!("it starts with {:?}", line.chars().take(12).collect::<String>())
+        "it does not start with `{`".into()
     } else if error.is_eof() {
         "it ends inside its object".into()
     } else if line[..at].trim_end_matches(' ').ends_with("}\r") {
         "its lines end in CR alone, not LF or CRLF".into()
     } else {
-        format!("{} at column {}, near {near:?}", cause(error), error.column())
+        format!("{} at column {}", cause(error), error.column())
     };
     Error::invalid(format!("{found}; each line must be one JSON object"))
 }
@@ -71,45 +102,43 @@ struct Row {
     draft: Draft,
     payload: Option<Bytes>,
     history: History,
-}
-
-/// What an export says of a job's life so far.
-#[derive(Default)]
-struct History {
-    state: Option<JobState>,
-    sent_at: Option<Millis>,
-    ended_at: Option<Millis>,
-    attempt: u32,
-    last_error: Option<String>,
-    errors: Vec<Failure>,
+    key_pace: Option<PaceRow>,
+    paces: Paces,
 }
 
 impl Row {
     fn new() -> Self {
-        Self { draft: Draft::new(Ok(Bytes::new())), payload: None, history: History::default() }
+        Self {
+            draft: Draft::new(Ok(Bytes::new())),
+            payload: None,
+            history: History::default(),
+            key_pace: None,
+            paces: Paces::default(),
+        }
     }
 
     fn set(&mut self, name: &str, value: &RawValue, zone: &TimeZone) -> Result<()> {
         const PAYLOADS: &str = "`payload` and `payload_base64`";
         const TIMES: &str = "`in`, `at` and `due`";
         const EXPIRIES: &str = "`expires_in` and `expires_at`";
-        let (draft, history) = (&mut self.draft, &mut self.history);
+        let Self { draft, history, .. } = self;
         let delay = || Ok::<_, Error>(parse_duration(&word(value)?)?.into());
         match name {
-            "payload" => once(&mut self.payload, text(value)?.into_owned().into(), PAYLOADS)?,
+            "payload" => set_once(&mut self.payload, text(value)?.into_owned().into(), PAYLOADS)?,
             "payload_base64" => {
                 let bytes = data_encoding::BASE64.decode(word(value)?.as_bytes());
-                once(&mut self.payload, bytes.map_err(Error::invalid)?.into(), PAYLOADS)?;
+                set_once(&mut self.payload, bytes.map_err(Error::invalid)?.into(), PAYLOADS)?;
             }
             "id" => draft.id = Some(word(value)?.into()),
             "key" => draft.key = Some(word(value)?.into()),
             "unique" => draft.unique = read(value)?,
             "replace" => draft.replace = read(value)?,
+            "once" => draft.once = read(value)?,
             "priority" => draft.priority = word(value)?.trim().parse()?,
-            "in" => once(&mut draft.when, delay()?, TIMES)?,
-            "at" | "due" => once(&mut draft.when, time(value, zone)?.into(), TIMES)?,
-            "expires_in" => once(&mut draft.expires, delay()?, EXPIRIES)?,
-            "expires_at" => once(&mut draft.expires, time(value, zone)?.into(), EXPIRIES)?,
+            "in" => set_once(&mut draft.when, delay()?, TIMES)?,
+            "at" | "due" => set_once(&mut draft.when, time(value, zone)?.into(), TIMES)?,
+            "expires_in" => set_once(&mut draft.expires, delay()?, EXPIRIES)?,
+            "expires_at" => set_once(&mut draft.expires, time(value, zone)?.into(), EXPIRIES)?,
             "headers" => {
                 for (Name(name), value) in read::<Entries>(value)?.0 {
                     let value = word(value)?;
@@ -120,14 +149,34 @@ impl Row {
                     draft.headers.insert(name.into(), value.into());
                 }
             }
+            "state" if word(value)? == REMEMBERED => {
+                history.state = Some(JobState::Done);
+                history.is_remembered = true;
+            }
             "state" => history.state = Some(word(value)?.parse()?),
             "sent_at" => history.sent_at = Some(to_millis(time(value, zone)?)),
             "ended_at" => history.ended_at = Some(to_millis(time(value, zone)?)),
             "attempt" => history.attempt = read(value)?,
             "last_error" => history.last_error = Some(read(value)?),
             "errors" => {
-                for Failed { at, attempt, error } in read::<Vec<_>>(value)? {
-                    history.errors.push(Failure { at: time(at, zone)?, attempt, error });
+                for Failed { at, attempt, error, spent_attempt } in read::<Vec<_>>(value)? {
+                    let spent_attempt = spent_attempt
+                        .unwrap_or_else(|| Failure::seems_spent(attempt, &history.errors));
+                    history.errors.push(Failure {
+                        at: time(at, zone)?,
+                        attempt,
+                        error,
+                        spent_attempt,
+                    });
+                }
+            }
+            "idempotency_key" => history.idempotency_key = Some(idempotency_key(value)?),
+            "standing" => history.standing = Some(parse_standing(&word(value)?)?),
+            "lapses" => history.lapses = read(value)?,
+            "key_pace" => self.key_pace = Some(read(value)?),
+            "rate_starts" => {
+                for start in read::<Vec<StartRow>>(value)? {
+                    self.paces.starts.push(start.checked()?);
                 }
             }
             // Where the job was does not matter here.
@@ -136,38 +185,34 @@ impl Row {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Draft> {
+    fn finish(mut self) -> Result<Line> {
+        if let Some(pace) = self.key_pace {
+            let key =
+                self.draft.key.clone().ok_or_else(|| Error::invalid("`key_pace` needs a `key`"))?;
+            check_key(&key)?;
+            self.paces.keys.push(pace.checked(key)?);
+        }
+        let is_only_paces =
+            self.payload.is_none() && self.draft.id.is_none() && self.paces != Paces::default();
+        if is_only_paces {
+            return Ok(Line { job: None, paces: self.paces });
+        }
         self.draft.payload = self.payload.ok_or_else(|| Error::invalid("it has no `payload`"));
-        self.draft.past = self.history.into_past().map(Box::new);
-        Ok(self.draft)
+        self.draft.past = self.history.into_past(self.draft.key.is_some()).map(Box::new);
+        Ok(Line { job: Some(self.draft), paces: self.paces })
     }
 }
 
-impl History {
-    /// `None` for a job that is new.
-    fn into_past(mut self) -> Option<Past> {
-        let has_failed = self.attempt > 0 || self.last_error.is_some() || !self.errors.is_empty();
-        if self.state.is_none() && self.sent_at.is_none() && !has_failed {
-            return None;
-        }
-        let sent_at = self.sent_at.unwrap_or_else(system_millis);
-        let ended_at = self.ended_at.unwrap_or(sent_at);
-        // A running job's attempt has not ended, and so is made again.
-        let attempts = self.attempt.saturating_sub((self.state == Some(JobState::Running)).into());
-        if let Some(error) = self.last_error.filter(|_| self.errors.is_empty()) {
-            self.errors.push(Failure { at: from_millis(ended_at), attempt: attempts, error });
-        }
-        let ended = match self.state {
-            Some(JobState::Dead) => Some((End::Dead, ended_at)),
-            Some(JobState::Done) => Some((End::Done, ended_at)),
-            _ => None,
-        };
-        let errors = Failure::encode(&self.errors);
-        Some(Past { sent_at, attempts, errors, ended })
+/// It is sent on as a header, and set in a command's environment.
+fn idempotency_key(value: &RawValue) -> Result<String> {
+    let key = word(value)?;
+    if check_id(&key).is_err() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Error::invalid("it must be a short word of ASCII letters, digits and signs"));
     }
+    Ok(key.into())
 }
 
-fn once<T>(place: &mut Option<T>, value: T, rivals: &str) -> Result<()> {
+fn set_once<T>(place: &mut Option<T>, value: T, rivals: &str) -> Result<()> {
     match place.replace(value) {
         Some(_) => Err(Error::invalid(format!("a row takes only one of {rivals}"))),
         None => Ok(()),
@@ -195,10 +240,14 @@ fn time(value: &RawValue, zone: &TimeZone) -> Result<SystemTime> {
     parse_time(&word(value)?, zone)?.try_into().map_err(Error::invalid)
 }
 
-/// What is wrong with some JSON, without a place that counts from the wrong start.
+/// What is wrong with some JSON, without the value itself or a place that counts from the wrong start.
 fn cause(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    Failure::shorten(text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).into())
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    match text.rsplit_once(", expected ") {
+        Some((_, expected)) if error.is_data() => format!("it must be {expected}"),
+        _ => Failure::shorten(text.into()),
+    }
 }
 
 #[derive(Deserialize)]
@@ -207,6 +256,7 @@ struct Failed<'a> {
     at: &'a RawValue,
     attempt: u32,
     error: String,
+    spent_attempt: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -21,6 +21,7 @@ pub struct Claimed {
     #[serde(flatten)]
     pub job: JobInfo,
     /// As [`Job::idempotency_key`](crate::Job::idempotency_key).
+    #[serde(skip)]
     pub idempotency_key: String,
     /// What settles it, from any process.
     pub token: String,
@@ -113,35 +114,55 @@ impl<T> Queue<T> {
         wait: Duration,
         stop: impl Future<Output = ()>,
     ) -> Result<Vec<Claimed>> {
-        let (mut stop, mut ticked) = (std::pin::pin!(stop), false);
-        let (consumer, began, mut watch) = (self.consumer(), Instant::now(), None);
+        let began = Instant::now();
+        let consumer = self.consumer();
         let claim = Claim { max: max.min(MAX_JOBS), followers: 0, suspect: true, lease_each: true };
+        let (claimed, _) = self.claim_now(&consumer, claim).await?;
+        if !claimed.is_empty() || max == 0 || began.elapsed() >= wait {
+            return Ok(claimed);
+        }
+
+        // Callers wait in line. If each watched the store, every job would wake them all.
+        let mut stop = std::pin::pin!(stop);
+        let left = || wait.saturating_sub(began.elapsed());
+        let mut watch = self.store()?.watch(self.name()).await?;
+        let _first = tokio::select! {
+            () = &mut stop => return Ok(claimed),
+            first = tokio::time::timeout(left(), consumer.first_in_line.lock()) => first,
+        };
         loop {
-            let turn = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
-            let changed = turn.again_once(&mut ticked);
-            let (claimed, unfit) = self.hand_out(&consumer, turn.reply);
-            let again = changed || !unfit.is_empty();
+            watch.clear();
+            let (claimed, claim_at) = self.claim_now(&consumer, claim).await?;
+            if !claimed.is_empty() || left().is_zero() {
+                return Ok(claimed);
+            }
+            let wake = claim_at.min(Instant::now() + left().min(POLL));
+            tokio::select! {
+                () = &mut stop => return Ok(claimed),
+                () = doze(&mut watch, wake) => {}
+            }
+        }
+    }
+
+    /// Claims what is due, and says when a claim is next worth making.
+    async fn claim_now(
+        &self,
+        consumer: &Consumer,
+        claim: Claim,
+    ) -> Result<(Vec<Claimed>, Instant)> {
+        let mut has_ticked = false;
+        loop {
+            let answer = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
+            let has_changed = answer.again_once(&mut has_ticked);
+            let (claimed, unfit) = self.hand_out(consumer, answer.reply);
+            let again = has_changed || !unfit.is_empty();
             if !unfit.is_empty() {
                 // A failure must not lose the jobs in hand. These come round again when they lapse.
                 let burial = Exchange { settle: unfit, ..Exchange::default() };
                 consumer.exchange(self, burial).await.ok();
             }
-            let left = wait.saturating_sub(began.elapsed());
-            if !claimed.is_empty() || max == 0 || (left.is_zero() && !again) {
-                return Ok(claimed);
-            }
-            if again {
-                continue;
-            }
-            let Some(watch) = &mut watch else {
-                // A job may have come before the watch began, so look again at once.
-                watch = Some(self.store()?.watch(self.name()).await?);
-                continue;
-            };
-            let wake = turn.claim_at.min(Instant::now() + left.min(POLL));
-            tokio::select! {
-                () = &mut stop => return Ok(claimed),
-                () = doze(watch, wake) => watch.clear(),
+            if !claimed.is_empty() || claim.max == 0 || !again {
+                return Ok((claimed, answer.claim_at));
             }
         }
     }
@@ -152,9 +173,11 @@ impl<T> Queue<T> {
         consumer: &Consumer,
         reply: Exchanged,
     ) -> (Vec<Claimed>, Vec<(Token, Verdict)>) {
-        let (now, config) = (reply.now_millis(), consumer.config());
+        let now = reply.now_millis();
+        let config = consumer.config();
         let lease_until = time::from_millis(now) + config.policy.lease;
-        let (mut claimed, mut unfit) = (Vec::new(), Vec::new());
+        let mut claimed = Vec::new();
+        let mut unfit = Vec::new();
         for lease in reply.leases {
             for (slot, record) in (0..).zip(lease.jobs) {
                 let token = Token { lease: lease.serial, slot };
@@ -162,9 +185,9 @@ impl<T> Queue<T> {
                     unfit.push((token, ending.verdict(1, &config.policy)));
                     continue;
                 }
-                let idempotency_key = self.idempotency_key(&record);
                 let job =
                     self.info(record, Status::Running { worker: consumer.name().into() }, now);
+                let idempotency_key = job.idempotency_key.clone();
                 let token = spell(token, job.attempt);
                 claimed.push(Claimed { job, idempotency_key, token, lease_until });
             }
@@ -183,7 +206,8 @@ impl<T> Queue<T> {
         if jobs.iter().any(|(_, settle)| matches!(settle, Settle::Retry { .. } | Settle::Renew)) {
             consumer.set_config(self.config().await?);
         }
-        let (config, mut answers) = (consumer.config(), Vec::new());
+        let config = consumer.config();
+        let mut answers = Vec::new();
         for jobs in jobs.chunks(MAX_JOBS) {
             let mut request = Exchange::default();
             for ((token, attempt), settle) in jobs {
@@ -210,19 +234,22 @@ impl<T> Queue<T> {
     }
 
     /// Makes the jobs of this queue's schedules that are due, and returns the time to the next
-    /// tick. Consumers do this themselves; a server calls it for queues that may have none.
+    /// tick, or five seconds if that is less. Consumers do this themselves, and
+    /// [`Duely::tick_all`](crate::Duely::tick_all) does it for every queue.
     pub async fn tick(&self) -> Result<Option<Duration>> {
-        let (consumer, mut ticked) = (self.consumer(), false);
+        let consumer = self.consumer();
+        let mut has_ticked = false;
         loop {
-            let turn = consumer.exchange(self, Exchange::default()).await?;
-            if !turn.again_once(&mut ticked) {
-                return Ok(turn.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
+            let answer = consumer.exchange(self, Exchange::default()).await?;
+            if !answer.again_once(&mut has_ticked) {
+                return Ok(answer.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
             }
         }
     }
 
     pub(crate) fn idempotency_key(&self, record: &Record) -> String {
-        self.spelling().id(&Handle::Generated { due: record.sent_at, serial: record.serial })
+        let own = Handle::Generated { due: record.sent_at, serial: record.serial };
+        record.idempotency_key.clone().unwrap_or_else(|| self.spelling().id(&own))
     }
 
     fn consumer(&self) -> Arc<Consumer> {
@@ -231,7 +258,10 @@ impl<T> Queue<T> {
         if consumers.len() > REMEMBERED {
             consumers.clear();
         }
-        consumers.entry(self.name().into()).or_insert_with(|| Consumer::new(self, None, 0)).clone()
+        consumers
+            .entry(self.name().into())
+            .or_insert_with(|| Consumer::new(self, None, 0, None))
+            .clone()
     }
 }
 
@@ -256,7 +286,7 @@ fn ending(settle: Settle) -> Option<Ending> {
         Settle::Done => Ending::Done,
         Settle::Retry { after, error } => Ending::Failed { after, error },
         Settle::Snooze { after, reason } => Ending::Snoozed(after, reason),
-        Settle::HoldKey { after, reason } => Ending::Held(after, reason),
+        Settle::HoldKey { after, reason } => Ending::KeyHeld(after, reason),
         Settle::Dead(error) => Ending::GaveUp(error),
         Settle::Release => Ending::Unstarted,
         Settle::Renew => return None,

@@ -1,29 +1,11 @@
 //! A queue's settings and schedules.
 
 use super::Queue;
-use crate::client::config::{Config, Document};
-use crate::client::schedule::Rule;
+use crate::client::config::Document;
+use crate::client::schedule::OWN_SCHEDULE;
 use crate::model::settings::check_name;
+use crate::store::{MAX_JOBS, ScheduleChange, StoredSchedule, WhichSchedules};
 use crate::{Error, Result, Schedule, ScheduleInfo, Setting, Settings};
-use bytes::Bytes;
-
-/// The name of the schedule that a listener brings.
-const OWN_SCHEDULE: &str = "listener";
-
-/// What a listener says about its queue.
-#[derive(Clone, Default)]
-pub(crate) struct Declaration {
-    pub settings: Settings,
-    pub topic: Option<String>,
-    pub schedule: Option<Rule>,
-}
-
-/// Who stores a [`Declaration`]. Only a worker makes a schedule, or drops one or a binding.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Declarer {
-    Sender,
-    Worker,
-}
 
 impl<T> Queue<T> {
     /// Every setting, with the value in force and who chose it.
@@ -46,14 +28,24 @@ impl<T> Queue<T> {
     /// ```
     pub async fn declare(&self, settings: Settings) -> Result<()> {
         settings.check()?;
-        self.edit(|document| document.declared = settings.clone()).await.map(drop)
+        let declaring = self.configure(|document| {
+            let was_paused = document.is_paused_by_code();
+            document.declared = settings.clone();
+            // A `resume` overrode that pause, and must not override the next.
+            if was_paused && !document.is_paused_by_code() {
+                document.operator.0.retain(|name, value| name != "paused" || value == "true");
+            }
+        });
+        let config = declaring.await?;
+        self.remember(&config, |declared| declared.settings = settings);
+        Ok(())
     }
 
     /// Sets values as an operator. They win over all that code declares, until they are unset.
     pub async fn set(&self, settings: Settings) -> Result<()> {
         settings.check()?;
         self.catalog("stored settings")?;
-        self.edit(|document| document.operator.0.extend(settings.0.clone())).await.map(drop)
+        self.configure(|document| document.operator.0.extend(settings.0.clone())).await.map(drop)
     }
 
     /// Takes back what an operator set.
@@ -61,7 +53,7 @@ impl<T> Queue<T> {
         let names: Vec<_> = names.iter().map(|name| name.as_ref().replace('-', "_")).collect();
         names.iter().try_for_each(|name| check_name(name))?;
         self.catalog("stored settings")?;
-        self.edit(|document| document.operator.0.retain(|name, _| !names.contains(name)))
+        self.configure(|document| document.operator.0.retain(|name, _| !names.contains(name)))
             .await
             .map(drop)
     }
@@ -71,9 +63,16 @@ impl<T> Queue<T> {
         self.set(Settings::new().setting("paused", true)).await
     }
 
-    /// Ends a pause.
+    /// Ends a pause, whoever asked for it.
     pub async fn resume(&self) -> Result<()> {
-        self.unset(&["paused"]).await
+        self.catalog("stored settings")?;
+        let resuming = self.configure(|document| {
+            document.operator.0.remove("paused");
+            if document.is_paused_by_code() {
+                document.operator.0.insert("paused".into(), "false".into());
+            }
+        });
+        resuming.await.map(drop)
     }
 
     /// Adds a schedule, or changes the one of this name.
@@ -84,74 +83,63 @@ impl<T> Queue<T> {
                 "the schedule name `listener` is kept for a listener's own",
             ));
         }
-        let ticker = schedule.check(&self.untyped())?;
-        let config =
-            self.configure(|document, now| document.schedule(name, ticker.clone(), now)).await?;
-        Ok(config.document.schedules[name].info(self.name(), name))
+        let catalog = self.catalog("schedules")?;
+        let (_, now) = self.store()?.config(self.name()).await?;
+        let stored = schedule.stored(&self.untyped(), name, now)?;
+        let next =
+            catalog.change_schedule(self.name(), ScheduleChange::Put(stored.clone())).await?;
+        ScheduleInfo::new(
+            self.name(),
+            StoredSchedule { next: next.unwrap_or(stored.next), ..stored },
+        )
     }
 
     /// Removes a schedule, and returns whether there was one. Jobs that it has made stay.
     pub async fn unschedule(&self, name: &str) -> Result<bool> {
-        self.catalog("schedules")?;
-        let mut found = false;
-        self.edit(|document| found = document.schedules.remove(name).is_some()).await?;
-        Ok(found)
+        let remove = ScheduleChange::Remove(name.into());
+        Ok(self.catalog("schedules")?.change_schedule(self.name(), remove).await?.is_some())
     }
 
-    /// The queue's schedules.
+    /// The queue's schedules, by name.
     pub async fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
-        self.catalog("schedules")?;
-        let schedules = self.config().await?.document.schedules;
-        Ok(schedules.iter().map(|(name, ticker)| ticker.info(self.name(), name)).collect())
-    }
-
-    async fn edit(&self, mut change: impl FnMut(&mut Document) + Send) -> Result<Config> {
-        self.configure(|document, _| {
-            change(document);
-            Ok(())
-        })
-        .await
+        let catalog = self.catalog("schedules")?;
+        let mut all: Vec<ScheduleInfo> = Vec::new();
+        loop {
+            let after = all.last().map(|last| last.name.clone()).unwrap_or_default();
+            let (page, _) =
+                catalog.schedules(self.name(), WhichSchedules::After(after), MAX_JOBS).await?;
+            if page.is_empty() {
+                return Ok(all);
+            }
+            for stored in page {
+                all.push(ScheduleInfo::new(self.name(), stored)?);
+            }
+        }
     }
 
     /// Readies the queue for a send.
     pub(super) async fn prepare(&self) -> Result<()> {
         self.store()?;
-        if let Some((declaration, done)) = &self.shared.declaration {
-            // Boxed, so that this rare path does not swell the future of every send.
-            let declare =
-                || Box::pin(async { self.adopt(declaration, Declarer::Sender).await.map(drop) });
-            done.get_or_try_init(declare).await?;
-        }
+        let Some((declaration, done)) = &self.shared.declaration else { return Ok(()) };
+        // Boxed, so that this rare path does not swell the future of every send.
+        let fill_in = || {
+            Box::pin(async {
+                let build = declaration.build(self)?;
+                let config = self.fill_in(&build).await?;
+                if build.settings != Settings::new() || build.topic.is_some() {
+                    self.remember(&config, |declared| declared.sender = Some(build));
+                }
+                Ok::<_, Error>(())
+            })
+        };
+        done.get_or_try_init(fill_in).await?;
         Ok(())
     }
+}
 
-    /// Stores what a listener declares, in place of what its last deploy did.
-    pub(crate) async fn adopt(&self, declaration: &Declaration, by: Declarer) -> Result<Config> {
-        let worker = by == Declarer::Worker;
-        declaration.settings.check()?;
-        declaration.topic.iter().try_for_each(|name| duely_syntax::check_name("topic", name))?;
-        let check = |rule| Schedule::<Bytes>::new(rule).check(&self.untyped());
-        let ticker = declaration.schedule.clone().map(check).transpose()?;
-        let config = self.configure(|document, now| {
-            document.listener = declaration.settings.clone();
-            if worker && document.topic.is_none() {
-                document.topic = declaration.topic.clone();
-            }
-            match &ticker {
-                Some(ticker) if worker => document.schedule(OWN_SCHEDULE, ticker.clone(), now)?,
-                None if worker => drop(document.schedules.remove(OWN_SCHEDULE)),
-                _ => {}
-            }
-            Ok(())
-        });
-        let config = config.await?;
-        if let Some(topic) = &declaration.topic {
-            self.duely().topic::<Bytes>(topic).bind(self.name()).await?;
-        }
-        let dropped = |old: &&String| worker && declaration.topic.as_ref() != Some(*old);
-        let Some(old) = config.document.topic.as_ref().filter(dropped) else { return Ok(config) };
-        // Forgotten last, so that the next start finishes what a crash here leaves.
-        self.duely().topic::<Bytes>(old).unbind(self.name()).await?;
-        self.edit(|document| document.topic = declaration.topic.clone()).await
+impl Document {
+    fn is_paused_by_code(&self) -> bool {
+        let code = Self { operator: Settings::new(), ..self.clone() };
+        code.chosen("paused").is_some_and(|(_, value)| value == "true")
     }
 }

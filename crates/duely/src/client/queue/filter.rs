@@ -42,27 +42,38 @@ impl Filter {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// In the order that jobs pass through them, so that a scan does not miss one that moves on.
-    pub(super) fn sections(&self) -> Vec<Section> {
-        let [dead, done] = [End::Dead, End::Done].map(|end| Section::Ended(end, self.key.clone()));
+    pub(super) fn includes(&self, state: JobState) -> bool {
+        self.state.is_none_or(|wanted| wanted == state)
+    }
+
+    /// The sections that hold the waiting jobs that match. A key's also hold its running jobs.
+    pub(super) fn waiting_sections(&self) -> Vec<Section> {
         match (self.state, self.key.clone()) {
-            (Some(JobState::Dead), _) => vec![dead],
-            (Some(JobState::Done), _) => vec![done],
-            (Some(JobState::Running), _) => vec![Section::Running],
-            (Some(_), Some(key)) => vec![Section::Lane(key)],
+            (Some(JobState::Running | JobState::Dead | JobState::Done), _) => Vec::new(),
+            (_, Some(key)) => vec![Section::Lane(key), Section::Successors],
             (Some(JobState::Ready), None) => vec![Section::Ready],
             (Some(JobState::Scheduled), None) => vec![Section::Scheduled],
-            (None, Some(key)) => vec![Section::Lane(key), dead, done],
-            (None, None) => vec![Section::Waiting, Section::Running, dead, done],
+            (None, None) => vec![Section::Waiting],
         }
     }
 
-    pub(super) fn sections_that(&self, keep: fn(&Section) -> bool) -> Vec<Section> {
-        self.sections().into_iter().filter(keep).collect()
+    /// Whether the running jobs that match must be looked for in their own section.
+    pub(super) fn needs_running_section(&self) -> bool {
+        self.state.map_or(self.key.is_none(), |state| state == JobState::Running)
+    }
+
+    /// In the order that jobs pass through them, so that a listing does not miss one that moves on.
+    pub(super) fn sections(&self) -> Vec<Section> {
+        let mut sections = self.waiting_sections();
+        sections.extend(self.needs_running_section().then_some(Section::Running));
+        for (state, end) in [(JobState::Dead, End::Dead), (JobState::Done, End::Done)] {
+            sections.extend(self.includes(state).then(|| Section::Ended(end, self.key.clone())));
+        }
+        sections
     }
 
     pub(super) fn matches(&self, job: &Listed, now: Millis) -> bool {
-        self.state.is_none_or(|wanted| wanted == job.status.state(job.record.due, now))
+        self.includes(job.status.state(job.record.due, now))
             && (self.key.is_none() || self.key == job.record.key)
     }
 }

@@ -43,10 +43,11 @@ pub struct KeyInfo {
 }
 
 impl<T> Queue<T> {
-    /// The unfinished job with this id, or else the latest that is dead or done.
+    /// The unfinished job with this id, or else the latest that is dead or done. Or the record at
+    /// an [`address`](JobInfo::address).
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Option<JobInfo>> {
-        let handle = self.handle(id.as_ref())?;
-        let mut found = self.catalog("finding a job")?.find(self.name(), handle).await?;
+        let job = self.job_ref(id.as_ref())?;
+        let mut found = self.catalog("finding a job")?.find(self.name(), job).await?;
         Ok(found.jobs.pop().map(|job| self.info(job.record, job.status, found.now)))
     }
 
@@ -66,12 +67,16 @@ impl<T> Queue<T> {
     /// # Ok(()) }
     /// ```
     pub async fn list(&self, filter: &Filter, cursor: Option<&str>, limit: usize) -> Result<Page> {
-        let (broker, sections) = (self.broker_for(filter)?, filter.sections());
+        let broker = self.broker_for(filter)?;
+        let sections = filter.sections();
         let (mut section, mut after) = cursor.map_or(Ok((0, START)), parse_cursor)?;
-        let (limit, mut bytes, mut jobs) = (limit.clamp(1, MAX_JOBS), 0, Vec::new());
+        let limit = limit.clamp(1, MAX_JOBS);
+        let mut bytes = 0;
+        let mut jobs = Vec::new();
         while let Some(current) = sections.get(section) {
             // A key and a state together are sifted here, and few may pass.
-            let sifted = filter.key.is_some() && filter.state.is_some();
+            let sifted =
+                filter.key.is_some() && (filter.state.is_some() || *current == Section::Successors);
             // One more than fits, to learn whether there is a next page.
             let step = if sifted { limit.max(SIFT) } else { limit - jobs.len() } + 1;
             let found = match (broker, current) {
@@ -96,7 +101,8 @@ impl<T> Queue<T> {
                 }
             }
             if !found.more {
-                (section, after) = (section + 1, START);
+                section += 1;
+                after = START;
             }
         }
         Ok(Page { jobs, next: None })
@@ -130,8 +136,11 @@ impl<T> Queue<T> {
             Status::Running { worker } => (Some(worker), None),
             Status::Ended(_, at) => (None, Some(from_millis(at))),
         };
+        let id = self.spelling().id(&record.handle);
         JobInfo {
-            id: self.spelling().id(&record.handle),
+            address: self.spelling().address(&id, record.serial),
+            idempotency_key: self.idempotency_key(&record),
+            id,
             queue: self.name().into(),
             state,
             payload: record.payload,
@@ -149,15 +158,15 @@ impl<T> Queue<T> {
     }
 }
 
-fn spell_cursor(section: usize, (time, serial): Cursor) -> String {
-    format!("{section}-{time}-{serial}")
+fn spell_cursor(section: usize, (time, rank): Cursor) -> String {
+    format!("{section}-{time}-{rank}")
 }
 
 fn parse_cursor(text: &str) -> Result<(usize, Cursor)> {
     let numbers =
         text.splitn(3, '-').map(|part| part.parse().ok().filter(|&it: &u64| it < NUMBER_LIMIT));
     match numbers.collect::<Option<Vec<_>>>().as_deref() {
-        Some(&[section @ 0..4, time, serial]) => Ok((section as usize, (time, serial))),
+        Some(&[section @ 0..4, time, rank]) => Ok((section as usize, (time, rank))),
         _ => Err(Error::invalid(format!("{text:?} is not a cursor from a listing"))),
     }
 }

@@ -1,26 +1,29 @@
 //! A queue's handle. Each module here gives it one group of methods.
 
+mod bulk;
 mod change;
 mod claim;
 mod configure;
 mod count;
+mod export;
 mod filter;
 mod list;
 mod send;
+mod walk;
 mod why;
 
 pub use change::Cancel;
 pub use claim::{Claimed, Settle, Settled};
-pub(crate) use configure::{Declaration, Declarer};
 pub use count::{Counts, Upcoming};
 pub use filter::Filter;
 pub use list::{KeyInfo, Page};
 pub use send::{Sending, Sent};
 pub use why::{Reason, Why};
 
+use crate::client::builds::Declaration;
 use crate::model::error::unsupported;
-use crate::model::id::{Handle, Spelling};
-use crate::store::{Broker, Catalog, End, Outgoing, Store};
+use crate::model::id::Spelling;
+use crate::store::{Broker, Catalog, End, JobRef, Outgoing, Store};
 use crate::{Duely, Error, Priority, Result};
 use bytes::Bytes;
 use std::marker::PhantomData;
@@ -100,10 +103,11 @@ impl<T> Queue<T> {
 
     /// Refuses a job with an option that a broker could only ignore.
     fn check_support(&self, job: &Outgoing, unique: bool) -> Result<()> {
-        let ended = job.past.as_ref().and_then(|past| past.ended);
+        let ended = job.ended();
         let options = [
             ("`unique`", unique),
             ("`replace`", job.replace),
+            ("`once`", job.once),
             ("keys", job.key.is_some()),
             ("priorities", job.priority != Priority::Normal),
             ("keeping jobs that are done", ended.is_some_and(|(end, _)| end != End::Dead)),
@@ -112,9 +116,14 @@ impl<T> Queue<T> {
         asked.map_or(Ok(()), |(option, _)| self.catalog(option).map(drop))
     }
 
-    fn handle(&self, id: &str) -> Result<Handle> {
+    /// Reads an id, or an address.
+    fn job_ref(&self, text: &str) -> Result<JobRef> {
+        let (id, serial) = match self.spelling().split_address(text) {
+            Some((id, serial)) => (id, Some(serial)),
+            None => (text, None),
+        };
         crate::client::new_job::check_id(id)?;
-        Ok(self.spelling().handle(id.into()))
+        Ok(JobRef { handle: self.spelling().handle(id.into()), serial, ended: None })
     }
 }
 

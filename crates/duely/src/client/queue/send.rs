@@ -2,7 +2,7 @@
 
 use super::Queue;
 use crate::client::merge;
-use crate::client::new_job::{Draft, job_options};
+use crate::client::new_job::{Draft, EXPIRES_FIRST, job_options};
 use crate::model::id::Handle;
 use crate::model::time::{self, from_millis};
 use crate::store::{Accepted, Outgoing, POLL, Watch, batch_len};
@@ -94,11 +94,14 @@ impl<T> Queue<T> {
 
     pub(crate) async fn send_draft(&self, draft: Draft) -> Result<Sent> {
         let mut room = Room::new(draft.wait);
-        let job = self.check(draft)?;
+        let mut job = self.check(draft)?;
         self.prepare().await?;
         loop {
+            job.epoch = self.declared_epoch();
             let accepted = merge::send(self.duely(), &self.shared.name, job.clone()).await?;
-            if !room.wait(self, accepted).await? {
+            if accepted == Accepted::Undeclared {
+                Box::pin(self.restore()).await?;
+            } else if !room.wait(self, accepted).await? {
                 return self.answer(job, accepted);
             }
         }
@@ -118,8 +121,13 @@ impl<T> Queue<T> {
             let all = jobs.iter().map(|(job, _)| job);
             // Room comes a little at a time, and the jobs after a refused one travel for nothing.
             let count = batch_len(all.clone().take(if room.is_some() { 16 } else { usize::MAX }));
-            let batch = all.take(count).cloned().collect();
+            let epoch = self.declared_epoch();
+            let batch = all.take(count).map(|job| Outgoing { epoch, ..job.clone() }).collect();
             for accepted in self.store()?.send(self.name(), batch, true).await? {
+                if accepted == Accepted::Undeclared {
+                    Box::pin(self.restore()).await?;
+                    break;
+                }
                 if !matches!(accepted, Accepted::Stored { .. }) {
                     let room = room.get_or_insert_with(|| Room::new(jobs[0].1));
                     if room.wait(self, accepted).await? {
@@ -135,7 +143,8 @@ impl<T> Queue<T> {
     }
 
     fn answer(&self, job: Outgoing, accepted: Accepted) -> Result<Sent> {
-        let (name, key) = (self.name(), job.key.as_deref().unwrap_or_default());
+        let name = self.name();
+        let key = job.key.as_deref().unwrap_or_default();
         let (kind, refusal) = match accepted {
             Accepted::Stored { outcome, due, serial } => {
                 if let Some(journal) = &self.duely().0.journal {
@@ -157,6 +166,10 @@ impl<T> Queue<T> {
                 ErrorKind::Conflict,
                 "`replace` cannot change a job's key; cancel the job and send it again".into(),
             ),
+            Accepted::ExpiresFirst => (ErrorKind::Invalid, EXPIRES_FIRST.into()),
+            Accepted::Undeclared => {
+                (ErrorKind::Unavailable, format!("queue `{name}` has lost its declared settings"))
+            }
         };
         Err(Error::new(kind, refusal))
     }

@@ -70,14 +70,14 @@ impl<T> Queue<T> {
     /// ```
     pub async fn why(&self, id: impl AsRef<str>) -> Result<Option<Why>> {
         let Some(job) = self.get(id).await? else { return Ok(None) };
-        let (due, ended) = (Rfc3339(job.due), Rfc3339(job.ended_at.unwrap_or(job.due)));
-        let (attempt, worker) = (job.attempt, job.worker.as_deref().unwrap_or_default());
+        let due = Rfc3339(job.due);
+        let ended = Rfc3339(job.ended_at.unwrap_or(job.due));
+        let attempt = job.attempt;
+        let worker = job.worker.as_deref().unwrap_or_default();
         let error = job.last_error().unwrap_or("no reason was recorded");
-        // A hold, a snooze or a lapse spends no attempt, so its entry repeats the number before it.
-        let put_off =
-            matches!(&job.errors[..], [.., before, last] if before.attempt == last.attempt);
+        let has_failed = attempt > 0 && job.errors.last().is_none_or(|last| last.spent_attempt);
         Ok(Some(match job.state {
-            JobState::Scheduled if attempt > 0 && !put_off => why(
+            JobState::Scheduled if has_failed => why(
                 Reason::Retrying,
                 format!("Waiting for a retry at {due}, after attempt {attempt} failed: {error}"),
                 Some(job.due),
@@ -113,9 +113,18 @@ impl<T> Queue<T> {
     }
 
     async fn why_ready(&self, job: &JobInfo) -> Result<Why> {
-        let (counts, name) = (self.stats().await?, self.name());
+        let name = self.name();
+        let counts = self.stats().await?;
         if counts.paused {
             return Ok(why(Reason::Paused, format!("Due, but queue {name} is paused."), None));
+        }
+        let holder = self.get(&job.id).await?.filter(|holder| holder.address != job.address);
+        if holder.is_some_and(|holder| holder.state == JobState::Running) {
+            return Ok(why(
+                Reason::Behind,
+                "Behind the running job that it replaces.".into(),
+                None,
+            ));
         }
         if let Some(why) = self.why_key(job).await? {
             return Ok(why);

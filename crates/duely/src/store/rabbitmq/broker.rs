@@ -5,7 +5,7 @@ use super::layout::Destination;
 use super::{RabbitMq, dead};
 use crate::model::error::unsupported;
 use crate::model::policy::Policy;
-use crate::store::{Action, Broker, Cursor, Found, Outgoing, Rules};
+use crate::store::{Action, Broker, Cursor, DeadJob, Found, Outgoing, Rules};
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
 use duely_syntax::format_duration;
@@ -59,9 +59,8 @@ impl Broker for RabbitMq {
         self.listings.scan(&self.link, queue, after, limit).await
     }
 
-    async fn act_on_dead(&self, queue: &str, action: Action, id: Option<&str>) -> Result<u64> {
-        dead::to_the_end(dead::act(self.link.clone(), queue.into(), action, id.map(Into::into)))
-            .await
+    async fn act_on_dead(&self, queue: &str, action: Action, one: Option<DeadJob>) -> Result<u64> {
+        dead::to_the_end(dead::act(self.link.clone(), queue.into(), action, one)).await
     }
 
     async fn purge_ready(&self, queue: &str) -> Result<u64> {

@@ -9,7 +9,7 @@ use super::layout::Destination;
 use super::link::Link;
 use super::message::Message;
 use super::read_channel::{Delivered, ReadChannel};
-use crate::store::Action;
+use crate::store::{Action, DeadJob};
 use crate::{Error, ErrorKind, Result};
 use duely_amqp::reply::{SUCCESS, TIMEOUT};
 use duely_amqp::{ALARM, Patience, Publication, Receipt, try_lock};
@@ -132,17 +132,17 @@ pub(super) async fn to_the_end<T: Send + 'static>(
     tokio::spawn(pass).await.map_err(unconfirmed)?
 }
 
-/// Revives or discards the first job with this id, or else all, and counts them.
+/// Revives or discards one job, or else all, and counts them.
 pub(super) async fn act(
     link: Arc<Link>,
     queue: Arc<str>,
     action: Action,
-    id: Option<String>,
+    one: Option<DeadJob>,
 ) -> Result<u64> {
     let revives = matches!(action, Action::Revive);
     let mut reader = DeadReader::begin(&link, queue).await?;
     // Removing them all publishes nothing, and is one way to end an alarm.
-    if revives || id.is_some() {
+    if revives || one.is_some() {
         reader.check_publishing().await?;
     }
     let mut count = 0;
@@ -150,7 +150,11 @@ pub(super) async fn act(
         let mut kept = Vec::new();
         let mut discarded = Vec::new();
         for mut job in jobs {
-            let is_chosen = id.as_ref().is_none_or(|id| count == 0 && job.message.id() == id);
+            let is_chosen = one.as_ref().is_none_or(|one| {
+                let has_serial =
+                    one.serial.is_none_or(|serial| serial == job.message.record.serial);
+                count == 0 && job.message.id() == one.id && has_serial
+            });
             if !is_chosen {
                 kept.push(job);
                 continue;

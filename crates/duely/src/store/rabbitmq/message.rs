@@ -36,7 +36,7 @@ impl Message {
         now: u64,
         delay: Millis,
     ) -> Self {
-        let died = job.past.as_ref().and_then(|past| past.ended).map(|(_, at)| at);
+        let died = job.ended().map(|(_, at)| at);
         let mut record = job.into_record(serial(), now, delay);
         record.handle = Handle::Chosen(spelling.id(&record.handle));
         Self {
@@ -76,7 +76,7 @@ impl Message {
     /// Where it belongs at this time. One that has expired dies here.
     pub(super) fn destination(&mut self, now: Millis) -> Destination {
         if self.died.is_none() && self.expires().is_some_and(|expires| expires <= now) {
-            self.settle(Verdict::Expired);
+            self.settle(&Verdict::Expired);
         }
         if self.died.is_some() {
             Destination::Dead(self.queue.clone())

@@ -7,11 +7,11 @@ use super::layout::{Destination, LAYOUT, UNADDRESSED};
 use super::message::{Message, Passthrough};
 use super::publish::Parcel;
 use super::time::{now, serial};
+use crate::Failure;
 use crate::model::codec::{Headers, decode_headers, encode_headers};
 use crate::model::id::{self, Handle};
 use crate::model::time::{LATEST, Millis, from_millis, to_millis};
 use crate::store::{Due, NUMBER_LIMIT, Record};
-use crate::{Failure, Priority};
 use duely_amqp::text;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 const HEADER_ROOM: usize = 96 << 10;
 const PERSISTENT: u8 = 2;
 /// What follows `duely-` in each header that this release writes.
-const KNOWN_HEADERS: [&str; 13] = [
+const KNOWN_HEADERS: [&str; 14] = [
     "attempts",
     "died-at",
     "due",
@@ -31,6 +31,7 @@ const KNOWN_HEADERS: [&str; 13] = [
     "format",
     "headers",
     "id",
+    "idempotency-key",
     "lapses",
     "queue",
     "sent-at",
@@ -105,6 +106,9 @@ impl Message {
                 table.insert(name.into(), integer(value));
             }
         }
+        if let Some(key) = &record.idempotency_key {
+            table.insert("duely-idempotency-key".into(), text(key));
+        }
         if !record.errors.is_empty() {
             let failures = Failure::decode(&record.errors).into_iter().map(write_failure);
             let failures: Vec<_> = failures.collect();
@@ -125,19 +129,18 @@ impl Message {
         let stamp = properties.timestamp().map(|seconds| seconds.saturating_mul(1000).min(now()));
         // It may have been sent at the very end of that millisecond.
         let after_delay = |sent_at: Millis| Due::After(delay).resolve(sent_at * 1000 + 999, 0);
+        let handle = Handle::Chosen(read_id(properties, table));
+        let due = time("duely-due").or(time("duely-sent-at").map(after_delay)).unwrap_or_else(now);
+        let sent_at = time("duely-sent-at").or(stamp).unwrap_or_else(now);
         let record = Record {
-            handle: Handle::Chosen(read_id(properties, table)),
-            serial: known_serial.unwrap_or_else(serial),
-            due: time("duely-due").or(time("duely-sent-at").map(after_delay)).unwrap_or_else(now),
-            sent_at: time("duely-sent-at").or(stamp).unwrap_or_else(now),
+            idempotency_key: string(table, "duely-idempotency-key"),
             expires: time("duely-expires-at"),
-            priority: Priority::Normal,
-            key: None,
             attempts: count("duely-attempts"),
             lapses: count("duely-lapses"),
             errors: Failure::encode(&read_failures(table)).into(),
             headers: encode_headers(&read_headers(table)),
             payload: delivery.data.into(),
+            ..Record::plain(handle, known_serial.unwrap_or_else(serial), due, sent_at)
         };
         Self {
             queue,
@@ -250,21 +253,27 @@ fn write_failure(failure: Failure) -> AMQPValue {
     table.insert("at".into(), integer(to_millis(failure.at)));
     table.insert("attempt".into(), integer(failure.attempt.into()));
     table.insert("error".into(), text(&failure.error));
+    table.insert("spent-attempt".into(), AMQPValue::Boolean(failure.spent_attempt));
     AMQPValue::FieldTable(table)
 }
 
 fn read_failures(table: &FieldTable) -> Vec<Failure> {
-    match table.inner().get("duely-errors").and_then(AMQPValue::as_array) {
-        Some(failures) => failures.as_slice().iter().filter_map(read_failure).collect(),
-        None => Vec::new(),
+    let stored = table.inner().get("duely-errors").and_then(AMQPValue::as_array);
+    let mut failures = Vec::new();
+    for value in stored.into_iter().flat_map(|stored| stored.as_slice()) {
+        failures.extend(read_failure(value, &failures));
     }
+    failures
 }
 
-fn read_failure(value: &AMQPValue) -> Option<Failure> {
+fn read_failure(value: &AMQPValue, earlier: &[Failure]) -> Option<Failure> {
     let table = value.as_field_table()?;
+    let attempt = number(table, "attempt")?.try_into().ok()?;
+    let spent_attempt = table.inner().get("spent-attempt").and_then(AMQPValue::as_bool);
     Some(Failure {
         at: from_millis(number(table, "at")?.min(LATEST)),
-        attempt: number(table, "attempt")?.try_into().ok()?,
+        attempt,
+        spent_attempt: spent_attempt.unwrap_or_else(|| Failure::seems_spent(attempt, earlier)),
         error: string(table, "error")?,
     })
 }

@@ -24,10 +24,21 @@ pub(super) async fn send(
     let now = system_micros();
     let mut parcels = Vec::with_capacity(jobs.len());
     let mut accepted = Vec::with_capacity(jobs.len());
+    // For each parcel, the index of its job.
+    let mut indexes = Vec::with_capacity(jobs.len());
     for job in jobs {
         let takes_delay = job.due == Due::Default;
+        let is_new = job.past.is_none();
         let mut message = Message::new(&queue, spelling, job, now, delay);
         let Record { due, serial, .. } = message.record;
+        if is_new && message.record.has_expired(due) {
+            accepted.push(Accepted::ExpiresFirst);
+            if in_order {
+                break;
+            }
+            continue;
+        }
+        indexes.push(accepted.len());
         let destination = match Destination::fixed_delay(&queue, delay) {
             Some(fixed) if takes_delay && message.wake() == due => fixed,
             _ => message.destination(now / 1000),
@@ -43,7 +54,7 @@ pub(super) async fn send(
         // All went out together, so those after a refusal could not be kept back.
         let broke_order = in_order && last_stored.is_some_and(|last| last > index);
         if error.kind() == ErrorKind::Full && !broke_order {
-            accepted[index] = Accepted::QueueFull;
+            accepted[indexes[index]] = Accepted::QueueFull;
         } else if last_stored.is_some() {
             let message = format!("only some jobs were stored: {error}");
             return Err(Error::new(ErrorKind::Uncertain, message));

@@ -76,7 +76,7 @@ impl Session {
             if *verdict == Verdict::Done {
                 done.push(job);
             } else {
-                job.message.settle(verdict.clone());
+                job.message.settle(verdict);
                 self.read_ahead.leaving.push(job);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::wire;
 use crate::properties::{marred, seeded};
-use crate::store::{Outgoing, Record};
+use crate::store::{Due, Outgoing, Record};
 use bytes::Bytes;
 use proptest::collection::{btree_map, vec};
 use proptest::option;
@@ -10,12 +10,19 @@ use proptest::prelude::*;
 
 fn job() -> impl Strategy<Value = Outgoing> {
     (option::of("[^\0]{1,20}"), btree_map(".{1,9}", ".{0,9}", 0..3), vec(any::<u8>(), 0..100))
-        .prop_map(|(key, headers, payload)| Outgoing::tick(7, key, &headers, payload.into()))
+        .prop_map(|(key, headers, payload)| Outgoing {
+            due: Due::Exactly(7),
+            key,
+            headers: serde_json::to_vec(&headers).unwrap().into(),
+            ..Outgoing::new(payload.into())
+        })
 }
 
-/// The record follows a handle's length, four flags and a time.
 fn record_of(job: &Outgoing) -> Vec<u8> {
-    [&wire::new_job(job)[12..], &job.payload].concat()
+    let mut record = Vec::new();
+    wire::put_new_record(&mut record, job);
+    record.extend(&job.payload);
+    record
 }
 
 /// With the head that `send_packs.lua` adds.

@@ -1,28 +1,79 @@
-//! The Lua scripts, each put together from the shared files that it needs.
+//! The Lua scripts, each put together from the files that it needs.
 //!
-//! Each file sees the names of those before it. All but the first two lie in a function, because
-//! every call defines their functions anew, and Lua finds an outer name faster than a neighbour.
-//! That function may have 200 names of its own, and use 60 from outside.
+//! Each file begins by saying which names it takes from earlier files, and which it gives to later
+//! ones. `.luacheckrc` holds it to that.
 
 use redis::Script;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 pub(super) struct Lua {
-    pub source: &'static str,
-    /// How many of a queue's [`KEYS`] it is given.
-    pub keys: usize,
-    hash: LazyLock<String>,
+    /// A full server refuses a script with no flag, which is right for sends. All else must still
+    /// run, or it could never drain.
+    flag: &'static str,
+    /// The keys that it is given, of a queue or of the namespace.
+    pub keys: &'static [&'static str],
+    /// The files whose names all later ones see.
+    common: &'static [File],
+    /// The files that keep to themselves all but what they give. The last returns the reply.
+    modules: &'static [&'static [File]],
+    hash: OnceLock<String>,
 }
 
-impl Lua {
-    pub(super) fn hash(&self) -> &str {
-        &self.hash
+struct File {
+    text: &'static str,
+}
+
+impl File {
+    /// The names in its `Gives:` comment, with commas between.
+    fn gives(&self) -> Option<String> {
+        let (_, rest) = self.text.split_once("-- Gives: ")?;
+        let (names, _) = rest.split_once('.')?;
+        Some(names.replace("\n--", ""))
     }
 }
 
-/// A queue's keys, in the order that `base.lua` and `writes.lua` name them.
-pub(super) const KEYS: [&str; 16] = [
-    "meta",
+impl Lua {
+    const fn new(
+        flag: &'static str,
+        keys: &'static [&'static str],
+        common: &'static [File],
+        modules: &'static [&'static [File]],
+    ) -> Self {
+        Self { flag, keys, common, modules, hash: OnceLock::new() }
+    }
+
+    pub(super) fn hash(&self) -> &str {
+        self.hash.get_or_init(|| Script::new(&self.source()).get_hash().into())
+    }
+
+    /// Every call defines all functions anew, and that takes longer the more names Lua has to search
+    /// in one scope. So each module is a function of its own, and all of them lie in one more. A
+    /// function may have 200 names of its own, and use 60 from outside.
+    pub(super) fn source(&self) -> String {
+        let mut source = format!("#!lua flags={}\n", self.flag);
+        source.extend(self.common.iter().map(|file| file.text));
+        source += "return (function()\n";
+        let mut modules = self.modules.iter().copied().flatten().peekable();
+        while let Some(file) = modules.next() {
+            let text = file.text;
+            source += &match file.gives() {
+                Some(names) => {
+                    format!("local {names} = (function()\n{text}return {names} end)()\n")
+                }
+                None if modules.peek().is_some() => format!("do\n{text}end\n"),
+                None => format!("return (function()\n{text}end)()\n"),
+            };
+        }
+        source + "end)()"
+    }
+}
+
+/// The first of a queue's keys, and the name of its channel.
+pub(super) const META: &str = "meta";
+
+/// A queue's keys, in the order that `base.lua`, `writes.lua` and `schedules.lua` name them.
+const QUEUE: &[&str] = &[
+    META,
     "due",
     "sizes",
     "jobs",
@@ -31,50 +82,90 @@ pub(super) const KEYS: [&str; 16] = [
     "leases",
     "claimed",
     "deadlines",
+    "lease-index",
     "lanes",
     "keys",
+    "paced",
+    "ends",
     "gates",
     "expiries",
     "ended",
     "history",
     "starts",
+    "schedules",
+    "schedule-names",
+    "ticks",
 ];
+const OF_PACKS: &[&str] = QUEUE.split_at(3).0;
+const OF_JOBS: &[&str] = QUEUE.split_at(19).0;
+const OF_REPORTS: &[&str] = &[META, "reports", "reported"];
 
 macro_rules! files {
-    ($($file:literal)+) => { concat!($(include_str!(concat!("lua/", $file, ".lua"))),+) };
+    ($($name:literal)+) => { &[$(File { text: include_str!(concat!("lua/", $name, ".lua")) }),+] };
 }
 
-// A full server refuses a plain script, which is right for sends. All else must still run, or it
-// could never drain.
-macro_rules! script {
-    ($name:ident, $flags:literal, whole queue: $($file:literal)+) => {
-        script!($name, $flags, KEYS.len(), source: concat!(
-            files!("base" "writes"),
-            "return (function()\n",
-            files!("due" "records" "lanes" "history" "leases" "mend" "life" "lookup" "tidy" $($file)+),
-            "end)()",
-        ));
-    };
-    ($name:ident, $flags:literal, $keys:expr, source: $source:expr) => {
-        pub(super) static $name: Lua = {
-            const SOURCE: &str = concat!("#!lua", $flags, "\n", $source);
-            Lua { source: SOURCE, keys: $keys, hash: LazyLock::new(|| Script::new(SOURCE).get_hash().into()) }
-        };
-    };
-    ($name:ident, $flags:literal, $keys:expr, $($file:literal)+) => {
-        script!($name, $flags, $keys, source: files!($($file)+));
-    };
-}
+const BASE: &[File] = files!("base");
+const STATE: &[File] = files!("base" "queue");
+const WRITES: &[File] = files!("base" "queue" "writes");
+/// What finds and changes jobs.
+const JOBS: &[File] = files!(
+    "due" "records" "freeze" "ends" "lanes" "history" "leases" "mend" "life" "lookup" "finish"
+);
+/// What the passing of time calls for.
+const TIDY: &[File] = files!("settle" "rate" "tidy");
 
-script!(SEND_PACKS, "", 3, "base" "send_packs");
-script!(CONFIG, " flags=no-writes", 1, "base" "config");
-script!(SEND, "", whole queue: "admit" "send");
-script!(SWAP, " flags=allow-oom", whole queue: "admit" "swap");
-script!(EXCHANGE, " flags=allow-oom", whole queue: "claim" "exchange");
-script!(ACT, " flags=allow-oom", whole queue: "act");
-script!(SCAN, " flags=allow-oom", whole queue: "scan");
-script!(TALLY, " flags=allow-oom", whole queue: "tally");
-script!(LANES, " flags=allow-oom", whole queue: "keys");
-script!(REPORT, " flags=allow-oom", 0, "report");
-script!(REPORTS, " flags=no-writes", 0, "reports");
-script!(REGISTER, " flags=allow-oom", 0, "register");
+const WHEN_FULL: &str = "allow-oom";
+const READS: &str = "no-writes";
+
+pub(super) static SEND_PACKS: Lua = Lua::new("", OF_PACKS, STATE, &[files!("send_packs")]);
+pub(super) static SEND: Lua = Lua::new("", OF_JOBS, WRITES, &[JOBS, files!("admit" "send")]);
+pub(super) static EXCHANGE: Lua =
+    Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("claim" "exchange")]);
+pub(super) static ACT: Lua = Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("act")]);
+pub(super) static SCAN: Lua = Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("scan")]);
+pub(super) static TALLY: Lua = Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("tally")]);
+pub(super) static LIST_LANES: Lua =
+    Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("list_lanes")]);
+pub(super) static PACE: Lua = Lua::new(WHEN_FULL, OF_JOBS, WRITES, &[JOBS, TIDY, files!("pace")]);
+pub(super) static CONFIG: Lua = Lua::new(READS, &[META], STATE, &[files!("config")]);
+pub(super) static SWAP: Lua =
+    Lua::new(WHEN_FULL, QUEUE, WRITES, &[JOBS, files!("schedules" "swap")]);
+pub(super) static SCHEDULE: Lua =
+    Lua::new(WHEN_FULL, QUEUE, WRITES, &[JOBS, files!("admit" "schedules" "schedule")]);
+pub(super) static MIGRATE: Lua = Lua::new(
+    WHEN_FULL,
+    QUEUE,
+    files!("base" "fence" "queue" "writes"),
+    &[JOBS, files!("schedules" "migrate")],
+);
+pub(super) static REPORT: Lua = Lua::new(WHEN_FULL, OF_REPORTS, STATE, &[files!("report")]);
+pub(super) static REPORTS: Lua = Lua::new(READS, OF_REPORTS, STATE, &[files!("reports")]);
+
+// These are given keys of the namespace.
+pub(super) static REGISTER: Lua =
+    Lua::new(WHEN_FULL, &["queues", "format"], BASE, &[files!("register")]);
+pub(super) static RAISE_FORMAT: Lua =
+    Lua::new(WHEN_FULL, &["format"], BASE, &[files!("raise_format")]);
+pub(super) static BIND: Lua = Lua::new(WHEN_FULL, &["bindings", "format"], BASE, &[files!("bind")]);
+pub(super) static SCHEDULED: Lua =
+    Lua::new(WHEN_FULL, &["scheduled", "format"], BASE, &[files!("scheduled")]);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lua would find a missing name only on the path that uses it.
+    #[test]
+    fn each_file_comes_after_those_that_it_takes_from() {
+        let with_modules =
+            [&SEND, &EXCHANGE, &ACT, &SCAN, &TALLY, &LIST_LANES, &PACE, &SWAP, &SCHEDULE, &MIGRATE];
+        for script in with_modules {
+            let source = script.source();
+            for (at, words) in source.match_indices("-- Takes from ") {
+                let (file, _) = source[at + words.len()..].split_once(':').unwrap();
+                let text = std::fs::read_to_string(format!("src/store/redis/lua/{file}")).unwrap();
+                assert!(source[..at].contains(&text), "{file} is missing");
+            }
+        }
+    }
+}

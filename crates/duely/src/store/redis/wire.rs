@@ -1,9 +1,12 @@
 //! The packed bytes that Rust and the scripts exchange. Numbers are big-endian.
 
 use crate::model::id::{Handle, number};
-use crate::store::{DAMAGED, Due, Outgoing, Record, Token, Verdict};
-use crate::{Error, Priority, Result};
+use crate::model::time::LATEST;
+use crate::store::{DAMAGED, Due, JobRef, NUMBER_LIMIT, Outgoing, Past, Record, ScheduleChange};
+use crate::store::{Standing, StoredSchedule, Token, Verdict};
+use crate::{Error, Failure, Priority, Result};
 use bytes::{BufMut, Bytes};
+use redis::Cmd;
 
 /// The time that stands for none.
 pub(super) const NEVER: u64 = (1 << 48) - 1;
@@ -52,7 +55,7 @@ fn put_sized(out: &mut Vec<u8>, width: usize, bytes: &[u8]) {
     out.put_slice(bytes);
 }
 
-/// The kind and the value, as `resolve` in `base.lua` takes them.
+/// The kind and the value, as `resolve` in `queue.lua` takes them.
 pub(super) fn due(due: Due) -> (u8, u64) {
     match due {
         Due::Default => (1, 0),
@@ -88,79 +91,164 @@ pub(super) fn packs(jobs: &[Outgoing]) -> (Vec<u8>, Vec<Vec<u8>>) {
 pub(super) fn unpack(pack: Bytes, jobs: &mut Vec<Record>) -> Result<()> {
     let mut pack = Reader(pack);
     let priority = Priority::from_rank(pack.number(1)?);
-    let (due, last, count) = (pack.number(6)?, pack.number(7)?, pack.number(1)?);
+    let due = pack.number(6)?;
+    let last = pack.number(7)?;
+    let count = pack.number(1)?;
     let sent_at = pack.number(6)?;
     for serial in (last + 1).saturating_sub(count)..=last {
         let job = pack.sized(2).and_then(|headers| Ok((headers, pack.sized(2)?)));
         let (headers, payload) = job.unwrap_or_else(|_| (DAMAGED, std::mem::take(&mut pack.0)));
-        jobs.push(Record {
-            handle: Handle::Generated { due, serial },
-            serial,
-            due,
-            sent_at,
-            expires: None,
-            priority,
-            key: None,
-            attempts: 0,
-            lapses: 0,
-            errors: Bytes::new(),
-            headers,
-            payload,
-        });
+        let plain = Record::plain(Handle::Generated { due, serial }, serial, due, sent_at);
+        jobs.push(Record { priority, headers, payload, ..plain });
     }
     Ok(())
 }
 
-/// A job but for its payload, as `read_new` in `admit.lua` takes it.
-pub(super) fn new_job(job: &Outgoing) -> Vec<u8> {
-    let mut out = Vec::with_capacity(128 + job.headers.len());
-    let ((due_kind, due_time), (expiry_kind, expiry)) =
-        (due(job.due), job.expires.map_or((0, 0), due));
-    let past = job.past.as_deref();
-    let (state, ended_at) =
-        past.and_then(|it| it.ended).map_or((0, 0), |(end, at)| (end as u8, at));
-    put_sized(&mut out, 2, &job.handle.as_ref().map(Handle::to_bytes).unwrap_or_default());
-    out.extend([job.replace.into(), due_kind, expiry_kind, state]);
-    out.put_uint(ended_at, 6);
-
-    out.put_uint(0, 7);
-    for time in [due_time, past.map_or(0, |past| past.sent_at), expiry] {
-        out.put_uint(time, 6);
+/// Adds a number, or for none an empty argument.
+pub(super) fn with_optional(call: &mut Cmd, number: Option<u64>) -> &mut Cmd {
+    match number {
+        Some(number) => call.arg(number),
+        None => call.arg(""),
     }
-    out.extend([job.priority as u8, u8::from(past.is_some_and(|past| past.attempts > 0)), 0]);
-    out.put_u32(past.map_or(0, |past| past.attempts));
+}
+
+/// Adds a job, as `read_request` in `admit.lua` takes it.
+pub(super) fn with_job<'a>(call: &'a mut Cmd, job: &Outgoing) -> &'a mut Cmd {
+    let mut out = Vec::with_capacity(128 + job.headers.len());
+    put_request(&mut out, job);
+    put_new_record(&mut out, job);
+    call.arg(out).arg(&job.payload[..])
+}
+
+/// What a send asks for, beside its record.
+fn put_request(out: &mut Vec<u8>, job: &Outgoing) {
+    put_sized(out, 2, &job.handle.as_ref().map(Handle::to_bytes).unwrap_or_default());
+    put_sized(out, 1, &job.receipt().as_ref().map(Handle::to_bytes).unwrap_or_default());
+    out.put_u8(job.replace.into());
+    out.put_u8(job.past.is_some().into());
+    out.put_u8(due(job.due).0);
+    out.put_u8(job.expires.map_or(0, |expires| due(expires).0));
+    out.put_u8(job.ended().map_or(0, |(end, _)| end as u8));
+    out.put_uint(job.ended().map_or(0, |(_, at)| at), 6);
+}
+
+/// A record with no serial and no payload, whose times are still to be resolved.
+pub(super) fn put_new_record(out: &mut Vec<u8>, job: &Outgoing) {
+    let no_past = Past::default();
+    let past = job.past.as_deref().unwrap_or(&no_past);
+    let mut extras = Vec::new();
+    if let Some(key) = &past.idempotency_key {
+        extras.put_u8(b'i');
+        put_sized(&mut extras, 4, key.as_bytes());
+    }
+    let standing = match past.standing {
+        Standing::ByDue => 0,
+        Standing::Holding => 1,
+        Standing::Returned => 2,
+    };
+    out.put_uint(0, 7);
+    out.put_uint(due(job.due).1, 6);
+    out.put_uint(past.sent_at, 6);
+    out.put_uint(job.expires.map_or(0, |expires| due(expires).1), 6);
+    out.put_u8(job.priority as u8);
+    out.put_u8(standing);
+    // It is not cancelled.
     out.put_u8(0);
+    out.put_u32(past.attempts);
+    out.put_u8(past.lapses.try_into().unwrap_or(u8::MAX));
     out.put_u32(job.payload.len() as u32);
-    put_sized(&mut out, 2, job.key.as_deref().unwrap_or_default().as_bytes());
-    put_sized(&mut out, 2, past.map_or(&[], |past| &past.errors));
-    put_sized(&mut out, 4, &[]);
-    put_sized(&mut out, 4, &job.headers);
-    out
+    put_sized(out, 2, job.key.as_deref().unwrap_or_default().as_bytes());
+    put_sized(out, 2, &past.errors);
+    put_sized(out, 4, &extras);
+    put_sized(out, 4, &job.headers);
 }
 
 /// Reads what `encode` in `records.lua` wrote.
-pub(super) fn record(handle: &[u8], record: Bytes) -> Result<Record> {
-    let mut from = Reader(record);
-    let (serial, due, sent_at) = (from.number(7)?, from.number(6)?, from.number(6)?);
-    let (expires, priority, _holds_and_cancelled) =
-        (from.number(6)?, from.number(1)?, from.number(2)?);
-    let (attempts, lapses, size) = (from.number(4)?, from.number(1)?, from.number(4)?);
-    let (key, errors, _successor) = (from.sized(2)?, from.sized(2)?, from.sized(4)?);
-    let headers = from.sized(4)?;
-    Ok(Record {
-        handle: Handle::from_bytes(handle),
-        serial,
-        due,
-        sent_at,
-        expires: Some(expires).filter(|&time| time > 0),
-        priority: Priority::from_rank(priority),
-        key: (!key.is_empty()).then(|| String::from_utf8_lossy(&key).into_owned()),
-        attempts: attempts as u32,
-        lapses: lapses as u32,
-        errors,
-        headers: if from.0.len() as u64 == size { headers } else { DAMAGED },
-        payload: from.0,
-    })
+pub(super) fn record(handle: &[u8], stored: Bytes) -> Result<Record> {
+    let mut from = Reader(stored);
+    let serial = from.number(7)?;
+    let due = from.number(6)?;
+    let sent_at = from.number(6)?;
+    let mut record = Record::plain(Handle::from_bytes(handle), serial, due, sent_at);
+    record.expires = Some(from.number(6)?).filter(|&time| time > 0);
+    record.priority = Priority::from_rank(from.number(1)?);
+    let standing = from.number(1)?;
+    record.cancelled = from.number(1)? == 1;
+    record.attempts = from.number(4)? as u32;
+    record.lapses = from.number(1)? as u32;
+    let size = from.number(4)?;
+    let key = from.sized(2)?;
+    if !key.is_empty() {
+        record.key = Some(String::from_utf8_lossy(&key).into_owned());
+        record.standing = match standing {
+            1 => Standing::Holding,
+            2 => Standing::Returned,
+            _ => Standing::ByDue,
+        };
+    }
+    record.errors = from.sized(2)?;
+    let extras = from.sized(4)?;
+    record.headers = from.sized(4)?;
+    record.payload = from.0;
+    if record.payload.len() as u64 != size || read_extras(&mut record, extras).is_err() {
+        record.headers = DAMAGED;
+    }
+    Ok(record)
+}
+
+fn read_extras(record: &mut Record, extras: Bytes) -> Result<()> {
+    let mut from = Reader(extras);
+    while !from.0.is_empty() {
+        let tag = from.number(1)? as u8;
+        let value = from.sized(4)?;
+        match tag {
+            b'r' => record.rank = Reader(value).number(7)?,
+            b'i' => record.idempotency_key = Some(String::from_utf8_lossy(&value).into_owned()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// As `read_wanted` in `act.lua` takes it.
+pub(super) fn job_ref(job: &JobRef) -> Vec<u8> {
+    let (time, rank) = job.ended.map_or((0, 0), |(_, cursor)| cursor);
+    let mut out = vec![job.serial.is_some().into()];
+    out.put_uint(job.serial.unwrap_or(0).min(NUMBER_LIMIT), 7);
+    out.put_u8(job.ended.map_or(0, |(end, _)| end as u8));
+    out.put_uint(time, 6);
+    out.put_uint(rank, 7);
+    out.extend(job.handle.to_bytes());
+    out
+}
+
+/// Adds a schedule, as `read_schedule` in `schedules.lua` takes it.
+pub(super) fn with_schedule<'a>(call: &'a mut Cmd, schedule: &StoredSchedule) -> &'a mut Cmd {
+    call.arg(&schedule.name).arg(&schedule.rule).arg(&schedule.job).arg(schedule.next.min(NEVER))
+}
+
+pub(super) fn with_schedule_change<'a>(call: &'a mut Cmd, change: &ScheduleChange) -> &'a mut Cmd {
+    match change {
+        ScheduleChange::Put(schedule) => with_schedule(call.arg("put"), schedule),
+        ScheduleChange::Remove(name) => call.arg("remove").arg(name),
+    }
+}
+
+/// A lane's `ends`.
+pub(super) fn times(times: &[u64]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(6 * times.len());
+    for &time in times {
+        out.put_uint(time.min(LATEST), 6);
+    }
+    out
+}
+
+pub(super) fn tokens(leases: &[u64]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(7 * leases.len());
+    for &lease in leases {
+        out.put_uint(lease, 7);
+    }
+    out
 }
 
 /// One argument for each run of equal verdicts in one lease.
@@ -179,9 +267,11 @@ pub(super) fn verdicts(mut settle: Vec<(Token, Verdict)>) -> Vec<Vec<u8>> {
         };
         let mut out = vec![kind];
         out.put_uint(run[0].0.lease, 7);
-        out.put_uint(wait, 6);
-        put_sized(&mut out, 2, text.as_bytes());
-        run.iter().for_each(|(token, _)| out.put_u16(token.slot));
+        out.put_uint(wait.min(LATEST), 6);
+        put_sized(&mut out, 2, Failure::shorten(text.into()).as_bytes());
+        for (token, _) in run {
+            out.put_u16(token.slot);
+        }
         out
     };
     settle.chunk_by(|a, b| a.0.lease == b.0.lease && a.1 == b.1).map(argument).collect()

@@ -9,7 +9,7 @@ use std::time::Duration;
 /// "Duel", in the file's header.
 const APPLICATION_ID: i64 = 0x4475_656c;
 
-/// Opens the file, or a private database in memory, and creates the tables if it is new.
+/// Opens the file, or a private database in memory, and creates or migrates its tables.
 pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
     #[allow(unused_mut, reason = "only the newer releases of rusqlite need it")]
@@ -18,7 +18,7 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
     db.busy_handler(Some(wait_for_lock))?;
     db.set_prepared_statement_cache_capacity(100);
     // Before anything is changed, in case the file is not ours.
-    if is_new(&db)? {
+    if format_of(&db)? != Some(FORMAT) {
         // The switch to WAL does not wait for its lock, and other processes may be starting too.
         let mut tries = 0;
         while let Err(error) = db.pragma_update(None, "journal_mode", "WAL") {
@@ -28,11 +28,14 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
             }
         }
         db.execute_batch("BEGIN IMMEDIATE")?;
-        if is_new(&db)? {
-            db.execute_batch(include_str!("schema.sql"))?;
-            db.pragma_update(None, "application_id", APPLICATION_ID)?;
-            db.pragma_update(None, "user_version", FORMAT as i64)?;
+        // Read again, since another process may have had the lock first.
+        match format_of(&db)? {
+            None => db.execute_batch(include_str!("schema.sql"))?,
+            Some(1) => super::migrate::from_format_1(&db)?,
+            Some(_) => {}
         }
+        db.pragma_update(None, "application_id", APPLICATION_ID)?;
+        db.pragma_update(None, "user_version", FORMAT as i64)?;
         db.execute_batch("COMMIT")?;
     }
     // Automatic checkpoints can lose commits. `checkpoint.rs` says why, and makes safe ones.
@@ -43,12 +46,15 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
     Ok(db)
 }
 
-fn is_new(db: &Connection) -> Result<bool> {
+/// `None` for a file that is new.
+fn format_of(db: &Connection) -> Result<Option<u64>> {
     let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                   FROM pragma_application_id, pragma_user_version";
     match db.query_row(header, [], |row| <(i64, u32, u32)>::try_from(row))? {
-        (0, _, 0) => Ok(true),
-        (APPLICATION_ID, format, _) => check_format(format.into()).map(|()| false),
+        (0, _, 0) => Ok(None),
+        (APPLICATION_ID, format @ 1.., _) => {
+            check_format(format.into()).map(|()| Some(format.into()))
+        }
         _ => Err(Error::new(
             ErrorKind::Store,
             "it is another program's database; give Duely its own file",

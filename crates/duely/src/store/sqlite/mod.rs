@@ -1,35 +1,50 @@
-//! The SQLite store, on a file or in memory. Each call opens one queue's [`Books`] on the writer
-//! thread.
+//! The SQLite store, on a file or in memory: the engine's first driver. Each call runs an engine
+//! over one queue's [`Tables`], on the writer thread.
 
-mod act;
-mod admit;
-mod books;
+mod apply;
 mod catalog;
 mod checkpoint;
 mod checkup;
-mod claim;
-mod counts;
-mod exchange;
+mod columns;
+mod driver;
 mod file;
-mod jobs;
-mod lanes;
-mod life;
-mod scan;
-mod tidy;
+mod list;
+mod load;
+mod migrate;
+#[cfg(test)]
+mod rounds;
+mod sql;
+mod txn;
 mod wake;
 mod writer;
 
+use super::engine::{Band, Engine, Needs, needs_to_admit, needs_to_exchange};
 use super::{Accepted, Address, Catalog, Exchange, Exchanged, Outgoing, Store, Stored};
-use super::{Swap, Tally, Watch};
+use super::{Swap, Tally, Watch, check_format};
 use crate::model::clock::Clock;
 use crate::model::time::Millis;
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
-use books::{Books, sql};
+use driver::Tables;
 use std::path::PathBuf;
 use std::sync::Arc;
+use txn::Txn;
 use wake::Waker;
 use writer::{Access, Writer};
+
+/// What a call does to its queue.
+#[derive(Clone, Copy)]
+enum Call {
+    Read,
+    /// Losing it to a power cut only makes a job run again.
+    Update,
+    /// As `Update`, and it makes the queue if there is none.
+    Register,
+    /// It is on disk before its caller is answered.
+    Change,
+    /// As `Change`, and it makes the queue if there is none.
+    Create,
+}
 
 pub(super) struct Sqlite {
     writer: Writer,
@@ -71,31 +86,58 @@ impl Sqlite {
         [&self.prefix, name].concat()
     }
 
-    /// Works on a queue. Only with `create` does one that does not exist come to.
+    fn names_between(&self, from: &str, to: &str) -> [String; 2] {
+        [self.name(from), self.name(to)]
+    }
+
+    /// The only way to the writer. A later release may migrate the file at any time, so each call
+    /// checks the format.
+    async fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Txn) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let checked = |txn: &Txn| {
+            check_format(txn.value("PRAGMA user_version", [])?.unwrap_or(0))?;
+            work(txn)
+        };
+        self.writer.run(access, checked).await
+    }
+
     async fn with<T: Send + 'static>(
         &self,
         queue: &str,
-        access: Access,
-        create: bool,
-        work: impl FnOnce(&mut Books) -> Result<T> + Send + 'static,
+        call: Call,
+        needs: Needs,
+        work: impl FnOnce(&mut Engine<Tables>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let name = self.name(queue);
-        let work = move |txn: &writer::Txn| {
-            let mut books = Books::open(txn, &name, create)?;
-            let result = work(&mut books)?;
-            books.close().map(|()| result)
+        let access = match call {
+            Call::Read => Access::Read,
+            Call::Update | Call::Register => Access::Write,
+            Call::Change | Call::Create => Access::Sync,
         };
-        self.writer.run(access, work).await
+        let creates = matches!(call, Call::Register | Call::Create);
+        let name = self.name(queue);
+        self.run(access, move |txn| {
+            let mut engine = Engine::open(Tables::new(txn, &name, creates), needs)?;
+            let result = work(&mut engine)?;
+            engine.commit()?;
+            Ok(result)
+        })
+        .await
     }
 
     /// Looks at a queue, once what time has changed is up to date.
     async fn look<T: Send + 'static>(
         &self,
         queue: &str,
-        work: impl FnOnce(&mut Books) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Engine<Tables>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.with(queue, Access::Write, false, |books| books.tidy().and_then(|()| work(books)))
-            .await
+        self.with(queue, Call::Update, Needs::default(), |engine| {
+            engine.tidy()?;
+            work(engine)
+        })
+        .await
     }
 
     /// Pairs of texts, from the rows whose name lies from `from` up to `to`.
@@ -105,14 +147,12 @@ impl Sqlite {
         from: &str,
         to: &str,
     ) -> Result<Vec<(String, String)>> {
-        let (range, skip) = ([self.name(from), self.name(to)], self.prefix.len());
-        let read = move |txn: &writer::Txn| {
-            let mut select = txn.db.prepare_cached(select)?;
-            let pair =
-                |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?.split_off(skip), row.get(1)?));
-            Ok(select.query_map(range, pair)?.collect::<Result<_, _>>()?)
+        let range = self.names_between(from, to);
+        let prefix = self.prefix.len();
+        let pair = move |row: &rusqlite::Row| {
+            Ok((row.get::<_, String>(0)?.split_off(prefix), row.get(1)?))
         };
-        self.writer.run(Access::Read, read).await
+        self.run(Access::Read, move |txn| txn.all(select, range, pair)).await
     }
 }
 
@@ -127,12 +167,13 @@ impl Store for Sqlite {
         jobs: Vec<Outgoing>,
         in_order: bool,
     ) -> Result<Vec<Accepted>> {
-        self.with(queue, Access::Sync, true, move |books| books.admit_all(jobs, in_order, false))
-            .await
+        let needs = needs_to_admit(&jobs);
+        self.with(queue, Call::Create, needs, move |engine| engine.send(jobs, in_order)).await
     }
 
     async fn exchange(&self, queue: &str, request: Exchange) -> Result<Exchanged> {
-        self.with(queue, Access::Write, false, |books| books.exchange(request)).await
+        let needs = needs_to_exchange(&request);
+        self.with(queue, Call::Update, needs, |engine| engine.exchange(request)).await
     }
 
     async fn watch(&self, queue: &str) -> Result<Watch> {
@@ -140,39 +181,29 @@ impl Store for Sqlite {
     }
 
     async fn config(&self, queue: &str) -> Result<(Stored, Millis)> {
-        self.with(queue, Access::Read, false, |books| Ok((books.document()?, books.now))).await
+        self.with(queue, Call::Read, Needs::default(), |engine| {
+            Ok((engine.document()?, engine.now.millis()))
+        })
+        .await
     }
 
     async fn swap_config(&self, queue: &str, swap: Swap) -> Result<bool> {
-        let rules = serde_json::to_string(&swap.rules).map_err(Error::invalid)?;
-        let work = move |books: &mut Books| {
-            if books.version != swap.expected {
-                return Ok(false);
-            }
-            let update = "UPDATE queues SET version = ?2, rules = ?3 WHERE id = ?1";
-            books.execute(update, sql![books.id, swap.new.version; rules])?;
-            books.execute(
-                "REPLACE INTO documents VALUES (?, ?)",
-                sql![books.id; swap.new.document],
-            )?;
-            if swap.reopen_keys {
-                books.execute(
-                    "UPDATE lanes SET gate = 0 WHERE queue = ? AND gate > 0",
-                    [books.id],
-                )?;
-            }
-            if books.rules != swap.rules {
-                // There may be more room, and less to keep.
-                (books.rules, books.rules_changed, books.totals.tidy_at) = (swap.rules, true, 0);
-            }
-            (books.wake_at, books.check) = (books.now, true);
-            books.admit_all(swap.jobs, false, true).map(|_| true)
-        };
-        self.with(queue, Access::Sync, true, work).await
+        self.with(queue, Call::Create, Needs::default(), |engine| engine.swap_config(swap)).await
     }
 
     async fn tally(&self, queue: &str, horizons: usize) -> Result<Tally> {
-        self.look(queue, move |books| books.tally(horizons)).await
+        self.look(queue, move |engine| {
+            let mut tally = engine.tally()?;
+            let mut counts = engine.queue.counts.clone();
+            let tables = engine.flush()?;
+            tally.due_by = tables.count_due(&mut counts, horizons)?;
+            for band in counts.occupied(&Band::WAITING) {
+                tally.first_due = tally.first_due.into_iter().chain(tables.first_time(band)?).min();
+            }
+            engine.queue.counts = counts;
+            Ok(tally)
+        })
+        .await
     }
 
     async fn queues(&self) -> Result<Vec<String>> {
@@ -187,7 +218,7 @@ impl Store for Sqlite {
             false => "DELETE FROM bindings WHERE topic = ? AND queue = ?",
         };
         let binding = [self.name(topic), queue.into()];
-        self.writer.run(Access::Sync, move |txn| Ok(txn.db.execute(change, binding)? == 1)).await
+        self.run(Access::Sync, move |txn| Ok(txn.execute(change, binding)? == 1)).await
     }
 
     async fn bindings(&self, topic: Option<&str>) -> Result<Vec<(String, String)>> {

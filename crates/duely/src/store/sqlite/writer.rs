@@ -2,7 +2,8 @@
 //! sync.
 
 use super::checkpoint::Checkpointer;
-use super::wake::{Notice, Waker};
+use super::txn::Txn;
+use super::wake::Waker;
 use crate::model::clock::Clock;
 use crate::model::time::system_micros;
 use crate::{Error, ErrorKind, Result};
@@ -22,15 +23,6 @@ pub(super) enum Access {
     Write,
     /// On disk before the caller is answered.
     Sync,
-}
-
-/// The open transaction.
-pub(super) struct Txn<'a> {
-    pub db: &'a Connection,
-    /// The store's time, in microseconds.
-    pub now: u64,
-    /// To send once it is committed.
-    pub notices: RefCell<Vec<Notice>>,
 }
 
 /// Answers a task's caller, given how the commit went.

@@ -1,6 +1,6 @@
 //! When the store is next worth talking to.
 
-use crate::client::consumer::Turn;
+use crate::client::consumer::Answer;
 use crate::model::time::Millis;
 use crate::store::{POLL, Signal};
 use std::time::{Duration, Instant};
@@ -63,16 +63,18 @@ impl Agenda {
         }
     }
 
-    pub(super) fn answered(&mut self, now: Instant, turn: &Turn) {
-        (self.failures, self.next) = (0, turn.reply.next);
-        self.claim_at = self.claim_at.min(turn.claim_at);
-        let check_at = if turn.again { Some(now) } else { turn.tick_at };
+    pub(super) fn answered(&mut self, now: Instant, answer: &Answer) {
+        self.failures = 0;
+        self.next = answer.reply.next;
+        self.claim_at = self.claim_at.min(answer.claim_at);
+        let check_at = if answer.again { Some(now) } else { answer.tick_at };
         self.check_at = check_at.map_or(self.check_at, |at| at.min(self.check_at));
     }
 
     pub(super) fn failed(&mut self, now: Instant) {
         self.failures = self.failures.saturating_add(1);
-        (self.claim_at, self.check_at) = (now, now);
+        self.claim_at = now;
+        self.check_at = now;
         self.retry_at = now + pause_after(self.failures);
     }
 }

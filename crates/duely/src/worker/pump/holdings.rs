@@ -1,6 +1,6 @@
 //! The leases that a listener holds.
 
-use crate::worker::job::Held;
+use crate::worker::job::ClaimedJob;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 #[derive(Default)]
 pub(super) struct Holdings {
     leases: BTreeMap<u64, Lease>,
-    /// Jobs that have not left the floor, and the size of their payloads.
+    /// Jobs that have not left the executor, and the size of their payloads.
     pub jobs: usize,
     pub bytes: usize,
 }
 
 struct Lease {
     /// By slot; `None` once finished.
-    jobs: Vec<Option<Arc<Held>>>,
+    jobs: Vec<Option<Arc<ClaimedJob>>>,
     open: usize,
     /// `None` once the store has said that it is gone.
     term: Option<Term>,
@@ -32,7 +32,7 @@ pub(super) struct Term {
 }
 
 impl Holdings {
-    pub(super) fn add(&mut self, serial: u64, jobs: &[Arc<Held>], term: Term) {
+    pub(super) fn add(&mut self, serial: u64, jobs: &[Arc<ClaimedJob>], term: Term) {
         self.jobs += jobs.len();
         self.bytes += jobs.iter().map(|job| job.record.payload.len()).sum::<usize>();
         let lease = Lease {
@@ -44,7 +44,7 @@ impl Holdings {
         self.leases.insert(serial, lease);
     }
 
-    pub(super) fn remove(&mut self, job: &Held) {
+    pub(super) fn remove(&mut self, job: &ClaimedJob) {
         let Some(lease) = self.leases.get_mut(&job.token.lease) else { return };
         lease.jobs[usize::from(job.token.slot)] = None;
         lease.open -= 1;
@@ -55,7 +55,7 @@ impl Holdings {
         }
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Held>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<ClaimedJob>> {
         self.leases.values().flat_map(|lease| lease.jobs.iter().flatten())
     }
 

@@ -3,7 +3,6 @@
 use super::Pump;
 use crate::Result;
 use crate::client::ending::Ending;
-use crate::client::queue::Declarer;
 use crate::model::time::Millis;
 use std::time::Instant;
 use tokio::sync::watch;
@@ -25,13 +24,10 @@ pub(crate) struct Round {
 
 impl Pump {
     pub(in crate::worker) async fn declare(&mut self) -> Result<()> {
-        if self.floor.listener.by_key {
+        if self.executor.listener.by_key {
             self.queue.catalog("keys")?;
         }
-        self.consumer.set_config(match &self.floor.listener.declaration {
-            Some(declaration) => self.queue.adopt(declaration, Declarer::Worker).await?,
-            None => self.queue.config().await?,
-        });
+        self.consumer.declare(&self.queue).await?;
         self.watch = Some(self.queue.store()?.watch(self.queue.name()).await?);
         Ok(())
     }
@@ -39,7 +35,7 @@ impl Pump {
     pub(in crate::worker) async fn run(mut self, mut phase: watch::Receiver<Phase>) {
         self.work_until(&mut phase, Phase::Grace).await;
         self.closing = true;
-        self.floor.hand_back(true);
+        self.executor.hand_back(true);
         self.work_until(&mut phase, Phase::Over).await;
         self.interrupt().await;
         // Give up on a store that is away: the leases will lapse.
@@ -69,7 +65,7 @@ impl Pump {
     /// Stops the jobs that still run. A blocking one can only be told, and keeps its lease.
     async fn interrupt(&mut self) {
         self.holdings.all().for_each(|job| job.stop());
-        if self.floor.listener.blocking {
+        if self.executor.listener.blocking {
             return;
         }
         self.runners.shutdown().await;
@@ -86,7 +82,7 @@ impl Pump {
         let before = self.ran;
         self.agenda.claim_now();
         loop {
-            let due = self.agenda.wants_claim(Instant::now()) || self.suspects.any();
+            let due = self.agenda.wants_claim(Instant::now()) || self.suspects.is_pending();
             let open = self.left() > 0;
             if self.is_settled() && !(due && open) {
                 return Ok(Round {

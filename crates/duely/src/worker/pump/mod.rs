@@ -13,8 +13,8 @@ mod suspects;
 pub(super) use agenda::pause_after;
 pub(super) use life::Phase;
 
-use super::floor::{Finished, Floor};
-use super::job::Held;
+use super::executor::{Executor, Finished};
+use super::job::ClaimedJob;
 use super::listener::Listener;
 use super::state::States;
 use crate::client::consumer::Consumer;
@@ -41,7 +41,7 @@ const MAX_VERDICTS: usize = 2 * MAX_JOBS;
 pub(crate) struct Pump {
     queue: Queue<Bytes>,
     consumer: Arc<Consumer>,
-    floor: Arc<Floor>,
+    executor: Arc<Executor>,
     states: Arc<States>,
     runners: JoinSet<()>,
     watch: Option<Watch>,
@@ -64,12 +64,13 @@ impl Pump {
         listener: Listener,
         states: &Arc<States>,
         suspects: &Arc<Semaphore>,
-    ) -> Self {
+    ) -> Result<Self> {
         let queue = duely.queue(&listener.queue);
-        let consumer = Consumer::new(&queue, Some(name), listener.concurrency);
+        let build = listener.declaration.as_ref().map(|it| it.build(&queue)).transpose()?;
+        let consumer = Consumer::new(&queue, Some(name), listener.concurrency, build);
         let now = Instant::now();
-        Self {
-            floor: Floor::new(listener, consumer.clone()),
+        Ok(Self {
+            executor: Executor::new(listener, consumer.clone()),
             queue,
             consumer,
             states: states.clone(),
@@ -83,7 +84,7 @@ impl Pump {
             flight: None,
             ran: 0,
             closing: false,
-        }
+        })
     }
 
     /// Starts an exchange if one is called for, and then waits for one thing to happen. Safe to drop.
@@ -92,7 +93,7 @@ impl Pump {
         self.holdings.stop_lapsed(now);
         if self.patience_ends().is_some_and(|end| end <= now) {
             // Handlers have slowed down, and another worker may be free.
-            self.floor.hand_back(false);
+            self.executor.hand_back(false);
             self.prefetch = Prefetch::new(now);
         }
         self.prefetch.fade(now);
@@ -102,15 +103,16 @@ impl Pump {
             self.launch(now, room);
         }
 
-        let (idle, talk_at) = (self.flight.is_none(), self.talk_at(now, room));
+        let idle = self.flight.is_none();
+        let talk_at = self.talk_at(now, room);
         let alarm = self.patience_ends().into_iter().chain(self.holdings.lapse_at()).min();
         tokio::select! {
             biased;
-            turn = when(self.flight.as_mut().map(Flight::reply)) => return self.land(turn),
+            answer = when(self.flight.as_mut().map(Flight::reply)) => return self.land(answer),
             // Also during an exchange, or a busy worker would never hear of a cancel.
             signal = when(self.watch.as_mut().map(Watch::next)) => self.agenda.hear(signal),
-            () = self.floor.bell.notified(), if idle => {}
-            () = self.suspects.get_leave(), if idle && room > 0 => self.agenda.claim_now(),
+            () = self.executor.has_news.notified(), if idle => {}
+            () = self.suspects.wait_for_permit(), if idle && room > 0 => self.agenda.claim_now(),
             () = when(talk_at.map(sleep_until)) => {}
             () = when(alarm.map(|at| tokio::time::sleep_until(at.into()))) => {}
         }
@@ -126,13 +128,13 @@ impl Pump {
 
     /// When to hand back the jobs that wait for a handler.
     fn patience_ends(&self) -> Option<Instant> {
-        self.floor.waiting_since().map(|since| since + self.prefetch.patience())
+        self.executor.waiting_since().map(|since| since + self.prefetch.patience())
     }
 
-    /// Turns the jobs that have left the floor into verdicts.
+    /// Turns the jobs that have left the executor into verdicts.
     fn collect(&mut self) {
-        let (finished, config) = (self.floor.take_finished(), self.consumer.config());
-        for Finished { job, ending, took } in finished {
+        let config = self.consumer.config();
+        for Finished { job, ending, took } in self.executor.take_finished() {
             if let Some(took) = took {
                 self.ran += 1;
                 self.prefetch.saw(took);
@@ -141,14 +143,14 @@ impl Pump {
         }
     }
 
-    fn finish(&mut self, job: &Held, ending: Ending, policy: &Policy) {
+    fn finish(&mut self, job: &ClaimedJob, ending: Ending, policy: &Policy) {
         self.holdings.remove(job);
         self.verdicts.push_back((job.token, ending.verdict(job.attempt(), policy)));
     }
 
     /// How many more jobs may ever be claimed.
     fn left(&self) -> usize {
-        let limit = if self.closing { Some(0) } else { self.floor.listener.stop_after };
+        let limit = if self.closing { Some(0) } else { self.executor.listener.stop_after };
         let taken = self.ran + self.holdings.jobs as u64;
         limit.map_or(usize::MAX, |limit| limit.saturating_sub(taken) as usize)
     }
@@ -158,9 +160,9 @@ impl Pump {
         if self.verdicts.len() > MAX_VERDICTS {
             return 0;
         }
-        let listener = &self.floor.listener;
+        let listener = &self.executor.listener;
         let each = if listener.by_key { 1 } else { listener.batch };
-        let free = self.floor.free_runners().saturating_mul(each);
+        let free = self.executor.free_runners().saturating_mul(each);
         let room = match self.spare() {
             0 => free,
             spare => {
@@ -176,7 +178,7 @@ impl Pump {
         // A `rate` counts starts, so under one a job is claimed only when it can start at once.
         let limited = !self.consumer.config().policy.rules.rate.is_empty();
         let heavy = self.holdings.bytes >= 2 * MAX_BYTES;
-        if limited || heavy || self.floor.listener.by_key { 0 } else { self.prefetch.jobs() }
+        if limited || heavy || self.executor.listener.by_key { 0 } else { self.prefetch.jobs() }
     }
 }
 

@@ -7,53 +7,74 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(super) struct Suspects {
     /// The right to run one, which all the worker's listeners share.
-    leave: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     state: State,
 }
 
 enum State {
     None,
+    /// One is due, and a claim should be made as soon as the permit is free.
     Due,
+    /// One may be due, and the next claim should ask for it if the permit is free.
+    Possible,
     Allowed(OwnedSemaphorePermit),
-    Running { token: Token, _leave: OwnedSemaphorePermit },
+    Running {
+        token: Token,
+        _permit: OwnedSemaphorePermit,
+    },
 }
 
 impl Suspects {
-    pub(super) fn new(leave: Arc<Semaphore>) -> Self {
-        Self { leave, state: State::None }
+    /// A worker often starts because the last one crashed, so its first claim asks for a suspect.
+    pub(super) fn new(permits: Arc<Semaphore>) -> Self {
+        Self { permits, state: State::Possible }
     }
 
-    pub(super) fn any(&self) -> bool {
-        !matches!(self.state, State::None)
+    /// Whether there is more to do about one, even if no other job is due.
+    pub(super) fn is_pending(&self) -> bool {
+        !matches!(self.state, State::None | State::Possible)
     }
 
-    pub(super) fn may_claim(&self) -> bool {
+    /// Whether the claim that is about to be made may take one. A busy worker is never idle, so it
+    /// must not wait until it is.
+    pub(super) fn may_claim(&mut self) -> bool {
+        if matches!(self.state, State::Due | State::Possible)
+            && let Ok(permit) = self.permits.clone().try_acquire_owned()
+        {
+            self.state = State::Allowed(permit);
+        }
         matches!(self.state, State::Allowed(_))
     }
 
     /// Completes when a suspect is due and may be claimed.
-    pub(super) async fn get_leave(&mut self) {
+    pub(super) async fn wait_for_permit(&mut self) {
         if matches!(self.state, State::Due)
-            && let Ok(leave) = self.leave.clone().acquire_owned().await
+            && let Ok(permit) = self.permits.clone().acquire_owned().await
         {
-            return self.state = State::Allowed(leave);
+            self.state = State::Allowed(permit);
+            return;
         }
         std::future::pending().await
     }
 
+    /// There may be another behind it.
     pub(super) fn settled(&mut self, job: Token) {
         if matches!(self.state, State::Running { token, .. } if token == job) {
-            self.state = State::None;
+            self.state = State::Due;
         }
     }
 
-    /// Takes in a reply: the suspect that it gave us, and whether another is due.
-    pub(super) fn answered(&mut self, claimed: Option<Token>, due: bool) {
-        self.state = match (std::mem::replace(&mut self.state, State::None), claimed) {
-            (State::Allowed(_leave), Some(token)) => State::Running { token, _leave },
-            (running @ State::Running { .. }, _) => running,
-            _ if due => State::Due,
-            _ => State::None,
+    /// Takes in a reply: the suspect that it gave us, and whether one is still due, if it says.
+    pub(super) fn answered(&mut self, claimed: Option<Token>, is_due: Option<bool>) {
+        let before = std::mem::replace(&mut self.state, State::None);
+        self.state = match (before, claimed, is_due) {
+            (State::Allowed(_permit), Some(token), _) => State::Running { token, _permit },
+            (running @ State::Running { .. }, ..) => running,
+            (_, _, Some(false)) => State::None,
+            // The queue's `rate` held it back, and the reply says when to claim again.
+            (State::Allowed(_), _, Some(true)) => State::Possible,
+            (_, _, Some(true)) | (State::Allowed(_), _, None) => State::Due,
+            (before, _, None) => before,
         };
     }
 }

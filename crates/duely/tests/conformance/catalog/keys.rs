@@ -152,3 +152,48 @@ async fn an_undecodable_job_in_a_batch_holds_its_lane(fixture: Clocked) {
     assert_eq!(batches(&fixture, |it| it.by_key().backoff("1s"), [1, 1, 0, 0, 0]).await, [[1]]);
     fixture.expect(&[(1000, "x 3")]).await;
 }
+
+#[apply(every_catalog)]
+async fn moving_a_held_keys_head_and_no_other_job_ends_the_hold(fixture: Clocked) {
+    fixture.send_to("k", "head second").await;
+    let hold = Settle::HoldKey { after: secs(600), reason: None };
+    fixture.settle(&fixture.take("head").await, hold).await;
+    fixture.queue.reschedule("second", Duration::ZERO).await?;
+    assert_eq!(fixture.drain().await, "");
+    fixture.queue.reschedule("head", Duration::ZERO).await?;
+    assert_eq!(fixture.drain().await, "head second");
+}
+
+#[apply(every_catalog)]
+async fn a_lane_with_no_limits_goes_on_after_the_clock_jumps_forward_and_back(fixture: Clocked) {
+    fixture.send_to("k", "a b c").await;
+    let first = fixture.at(3_600_000).take("a").await;
+    fixture.settle(&first, Settle::Done).await;
+    assert_eq!(fixture.at(1000).drain().await, "b c");
+}
+
+#[apply(every_catalog)]
+async fn a_batch_of_one_key_comes_back_in_its_order_after_a_crash(fixture: Clocked) {
+    fixture.queue.send("SECOND").key("k").after(ms(800)).await?;
+    fixture.queue.send("FIRST").key("k").await?;
+    let (batches, mut started) = tokio::sync::mpsc::unbounded_channel();
+    let digest = || {
+        let batches = batches.clone();
+        let hang = move |jobs: Vec<Job<String>>| {
+            batches.send(jobs.iter().map(|job| job.payload().clone()).collect::<Vec<_>>()).ok();
+            std::future::pending::<()>()
+        };
+        Listener::batched("jobs", 10, hang).by_key()
+    };
+    let crashing = fixture.at(800).work(digest()).await;
+    assert_eq!(started.recv().await.expect("a batch"), ["FIRST", "SECOND"]);
+    drop(crashing);
+    // Its last renewal may still be on its way.
+    eventually("the lease lapses", async || {
+        fixture.clock.advance(secs(60));
+        fixture.counts().await[2] == 0
+    })
+    .await;
+    let _next = fixture.work(digest()).await;
+    assert_eq!(started.recv().await.expect("a batch"), ["FIRST", "SECOND"]);
+}

@@ -105,3 +105,23 @@ async fn a_job_that_crashes_its_worker_dies_alone_at_the_fifth_crash(fixture: Cl
     assert_eq!((payloads(&left), left[0].state), ("poison".into(), JobState::Dead));
     assert!(left[0].attempt == 0 && left[0].last_error().is_some_and(|it| it.contains("lapsed")));
 }
+
+#[apply(every_catalog)]
+async fn a_job_that_lapsed_twice_does_not_wait_for_a_busy_worker_to_go_idle(fixture: Clocked) {
+    fixture.queue.send("suspect").priority(Priority::High).await?;
+    fixture.take("suspect").await;
+    fixture.at(60_000).take("suspect").await;
+    fixture.queue.send_all((0..60).map(|_| NewJob::new("other"))).await?;
+
+    // The second lease lapses while the worker is at work.
+    let mut probe = fixture.listen(|it| it.concurrency(1).lease(secs(3600))).await;
+    let busy = probe.next().await;
+    fixture.at(120_000);
+    drop(busy);
+    let mut passed_by = 0;
+    while probe.next().await.payload() != "suspect" {
+        passed_by += 1;
+    }
+    // A worker claims a few jobs ahead when its handlers are quick.
+    assert!(passed_by < 10, "{passed_by} jobs ran first");
+}

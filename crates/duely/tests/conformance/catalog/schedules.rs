@@ -1,6 +1,7 @@
 //! One job for each tick.
 
 use crate::prelude::*;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 #[apply(every_catalog)]
@@ -112,4 +113,39 @@ async fn a_line_or_zone_that_cannot_be_read_is_refused(fixture: Clocked) {
         refused(fixture.queue.schedule("bad", schedule).await, ErrorKind::Invalid, &[cause]);
     }
     assert_eq!(fixture.queue.schedules().await?, []);
+}
+
+#[apply(every_catalog)]
+async fn thousands_of_schedules_that_fall_due_together_each_make_one_job(fixture: Clocked) {
+    const COUNT: u64 = 8100;
+    let add = async |number: u64| {
+        let name = format!("user-{number}");
+        fixture.queue.schedule(&name, Schedule::every(secs(60)).key(&name)).await
+    };
+    stream::iter(0..COUNT).map(add).buffer_unordered(64).try_for_each(async |_| Ok(())).await?;
+    let other = fixture.at(60_000).elsewhere().await;
+    tokio::try_join!(fixture.queue.tick(), other.queue.tick())?;
+    assert_eq!(fixture.counts().await, [0, COUNT, 0, 0, 0]);
+    let schedules = fixture.queue.schedules().await?;
+    assert_eq!(
+        schedules.iter().filter(|it| it.next == fixture.time(120_000)).count() as u64,
+        COUNT
+    );
+}
+
+#[apply(every_catalog)]
+async fn a_queue_with_no_consumer_ticks_once_its_schedule_is_added(fixture: Clocked) {
+    let server = fixture.elsewhere().await;
+    let ticked = async {
+        for ticks in 1..=2 {
+            fixture.queue.schedule("beat", Schedule::every(secs(ticks))).await?;
+            fixture.clock.advance(secs(ticks));
+            fixture.until("the tick is made", |counts| counts.ready == ticks).await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        error = server.duely.tick_all() => Err(error),
+        ticked = ticked => ticked,
+    }?;
 }

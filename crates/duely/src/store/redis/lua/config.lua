@@ -1,5 +1,7 @@
 -- Reads the queue's document.
 --
 -- ARGV: the clock. Returns its version and its text.
+--
+-- Takes only from base.lua and queue.lua.
 
-return reply({ version, call('HGET', META, 'document') or '' })
+return reply({ queue.version, call('HGET', META, 'document') or '' })

@@ -1,158 +1,109 @@
--- A job's life. Each change takes the job out with `delist`, and then puts it where it belongs.
--- The twin of sqlite/life.rs.
+-- A job's life. Each change takes the job out with `delist`, and then puts it where it belongs. The
+-- twin of engine/life.rs, with settle.lua.
+--
+-- Takes from due.lua: BEHIND, SUCCESSOR, pointer, pointed_at.
+-- Takes from records.lua: encode, decode, save, delete, note_error, claim_band.
+-- Takes from lanes.lua: lane_of, turn_of, lane_member.
+-- Takes from history.lua: DEAD, add_ended.
+-- Gives: enlist, leave_lane, delist, has_expired, bury_expired, successor_of, take_successor,
+--   set_successor.
 
--- Whether a job may come before its lane's head, whose pointer has a time no earlier than its turn.
-local function may_lead(lane, job)
+-- A job that comes before the lane's head must replace it. The head is filed at or after its turn,
+-- so this can be true needlessly, but is never false wrongly.
+local function may_replace_head(lane, job)
   if lane.head == '' then
     return true
   end
-  local turn, time, head_serial = turn_of(job), read('>I6I7', lane.head, 2)
-  return turn < time or (turn == time and job.serial < head_serial)
+  local time, rank = read('>I6I7', lane.head, 2)
+  local turn = turn_of(job)
+  return turn < time or (turn == time and job.rank < rank)
 end
 
+-- Makes the job wait, in its lane if it has a key.
 local function enlist(job)
   save(job)
-  live = live + 1
+  queue.live = queue.live + 1
   if job.expires > 0 then
-    set_timer(EXPIRIES, job.handle, job.expires)
+    put(EXPIRIES, job.handle, job.expires)
+    tidy_by(job.expires)
   end
   if job.key == '' then
-    put(DUE, pointer(band_of(job), job.due, job), '0')
-    wake_at = min(wake_at, job.due)
+    put(DUE, pointer(claim_band(job), job.due, job), '0')
+    wake_by(job.due)
     return
   end
   put(DUE, pointer(BEHIND, job.due, job), '0')
   put(LANES, lane_member(job), '0')
   local lane = lane_of(job.key)
-  lane.jobs, lane.moved = lane.jobs + 1, lane.moved or may_lead(lane, job)
+  lane.jobs = lane.jobs + 1
+  lane.must_advance = lane.must_advance or may_replace_head(lane, job)
 end
 
-local function leave(lane, is_head, is_running)
-  lane.jobs, lane.moved = lane.jobs - 1, true
-  if is_head then
+local function leave_lane(lane, handle, was_running)
+  lane.jobs = lane.jobs - 1
+  lane.must_advance = true
+  if pointed_at(lane.head) == handle then
     lane.head = ''
-  elseif is_running then
+  elseif was_running then
     lane.followers = lane.followers - 1
   end
 end
 
-local function delist(job, is_running)
-  jobs[job.handle], live = false, live - 1
-  put(JOBS, job.handle, false)
+-- The member of DUE that stands for a waiting job.
+local function pointer_to(job)
+  if job.key == '' then
+    return pointer(claim_band(job), job.due, job)
+  end
+  local head = lane_of(job.key).head
+  return pointed_at(head) == job.handle and head or pointer(BEHIND, job.due, job)
+end
+
+-- Takes out a job that waits or runs.
+local function delist(job, was_running)
+  delete(job)
+  queue.live = queue.live - 1
   if job.expires > 0 then
     put(EXPIRIES, job.handle, false)
   end
-  local lane = job.key ~= '' and lane_of(job.key)
-  local is_head = lane and pointed_at(lane.head) == job.handle
-  if is_running then
-    running = running - 1
+  if was_running then
+    queue.running = queue.running - 1
     put(RUNNING, job.handle, false)
   else
-    put(DUE, is_head and lane.head or pointer(lane and BEHIND or band_of(job), job.due, job), false)
+    put(DUE, pointer_to(job), false)
   end
-  if lane then
+  if job.key ~= '' then
     put(LANES, lane_member(job), false)
-    leave(lane, is_head, is_running)
+    leave_lane(lane_of(job.key), job.handle, was_running)
   end
-  return lane
+end
+
+local function has_expired(job, time)
+  return job.expires > 0 and job.expires <= time
 end
 
 local function bury_expired(job)
-  note_error(job, job.expires, 'expired')
+  delist(job, false)
+  note_error(job, job.expires, 'expired', false)
   add_ended(job, DEAD, job.expires)
 end
 
--- A successor lies in its forerunner's record, with a pointer only so that it is counted.
+-- A successor lies in its forerunner's record. Its pointer is there so that it is counted and listed.
+local function successor_of(job)
+  return job.successor and decode(job.handle, job.successor)
+end
+
+-- Returns the job's successor, if it had one. The caller saves the job.
 local function take_successor(job)
-  if job.successor ~= '' then
-    local successor = decode(job.handle, job.successor)
-    put(DUE, pointer(BEHIND, successor.due, successor), false)
-    job.successor = ''
-    return successor
+  local successor = successor_of(job)
+  if successor then
+    put(DUE, pointer(SUCCESSOR, successor.due, successor), false)
+    job.successor = nil
   end
+  return successor
 end
 
 local function set_successor(job, successor)
   job.successor = encode(successor)
-  put(DUE, pointer(BEHIND, successor.due, successor), '0')
+  put(DUE, pointer(SUCCESSOR, successor.due, successor), '0')
   save(job)
-end
-
--- Removes the running jobs that are done and leave nothing behind, and returns the other handles.
--- That is nearly every job, and decoding each for `settle` would take a third longer.
-local function drop_done(handles)
-  local records, others, gone, members, keys = get_all(JOBS, handles), {}, {}, {}, {}
-  local count, keyed, heads = 0, 0, {}
-  for i = 1, #handles do
-    local handle = handles[i]
-    local whole, job_serial, due, _, expires, priority, holds, _, _, lapses, size, key, _, successor =
-      pcall(read, RECORD, records[i])
-    if whole and job_serial > 0 and expires + holds + lapses == 0 and size <= INLINE and successor == '' then
-      count = count + 1
-      gone[count] = handle
-      if key ~= '' then
-        keyed = keyed + 1
-        members[keyed] = pack(LANE_MEMBER, key, due, job_serial, priority, due, handle)
-        keys[keyed], heads[keyed] = key, handle
-      end
-    else
-      others[#others + 1] = handle
-    end
-  end
-  live, running = live - count, running - count
-  call_with('HDEL', JOBS, gone)
-  call_with('HDEL', RUNNING, gone)
-  call_with('ZREM', LANES, members)
-  load_lanes(keys)
-  for i = 1, keyed do
-    local lane = lanes[keys[i]]
-    leave(lane, pointed_at(lane.head) == heads[i], true)
-    lane.ran = true
-  end
-  return others
-end
-
-local Verdict = {
-  FINISHED = 1, RETRY = 2, FAILED = 3, EXPIRED = 4, SNOOZE = 5, HOLD = 6, STOPPED = 7, UNSTARTED = 8,
-  ASSIGN = 9, LAPSED = 10,
-}
-
-local function settle(job, verdict, wait, text)
-  local lane, successor = delist(job, true), take_successor(job)
-  local again_at = resolve(AFTER, wait)
-  if lane and verdict ~= Verdict.UNSTARTED and verdict ~= Verdict.ASSIGN and verdict ~= Verdict.EXPIRED then
-    lane.ran = true
-    lane.hold = verdict == Verdict.HOLD and max(lane.hold, again_at) or lane.hold
-  end
-  if verdict <= Verdict.FAILED then
-    job.attempts = min(job.attempts + 1, 2 ^ 32 - 1)
-  end
-  local has_reason = (verdict == Verdict.SNOOZE or verdict == Verdict.HOLD) and text ~= ''
-  if verdict == Verdict.RETRY or verdict == Verdict.FAILED or verdict == Verdict.LAPSED or has_reason then
-    note_error(job, now, text)
-  end
-  if verdict == Verdict.RETRY or verdict == Verdict.SNOOZE or verdict == Verdict.HOLD then
-    job.due, job.holds, job.lapses = again_at, verdict == Verdict.SNOOZE and 0 or 1, 0
-  elseif verdict == Verdict.LAPSED then
-    job.holds, job.lapses = 1, job.lapses + 1
-  elseif verdict == Verdict.ASSIGN then
-    job.key, job.holds = text, 0
-  end
-
-  if job.cancelled == 1 then
-    forget(job)
-  elseif verdict == Verdict.FINISHED then
-    retire(job, now)
-  elseif verdict == Verdict.EXPIRED then
-    bury_expired(job)
-  elseif verdict == Verdict.FAILED or job.lapses >= MAX_LAPSES then
-    add_ended(job, DEAD, now)
-  elseif successor then
-    forget(job)
-  else
-    enlist(job)
-  end
-  if successor then
-    enlist(successor)
-  end
 end

@@ -1,85 +1,109 @@
--- Finding a job by its handle. A plain job is filed when it is found, so that nothing else needs
--- to know about packs.
+-- Finding a job by its handle. A plain job is filed when it is found, so that nothing else needs to
+-- know about packs.
+--
+-- Takes from due.lua: HIGH, LOW, MEMBER, GENERATED, pointer, before, put_size, put_pack,
+--   unpack_jobs, cutter.
+-- Takes from records.lua: load_jobs, load_job, save.
+-- Takes from leases.lua: PACKED, FILED, PLACE, load_lease, set_mark, handle_at, packed_job,
+--   holder_of.
+-- Takes from life.lua: has_expired, bury_expired.
+-- Gives: file_slot, unfinished, STEP, bury_all_expired.
 
-local function file_waiting(due, job_serial)
-  for band = 1, LOW do
-    local member = ask('ZRANGEBYLEX', DUE, before(band, due, job_serial), before(band, min(due + 1, NEVER)), 'LIMIT', '0', '1')[1]
+-- Cuts a waiting job out of its pack. Returns whether there was one.
+local function file_waiting(due, serial)
+  for band = HIGH, LOW do
+    local member = range(DUE, before(band, due, serial), before(band, min(due + 1, NEVER)), '1')[1]
     if member then
-      local _, _, last, count = read(HEAD, member)
-      if job_serial > last - count then
+      local _, _, last, count = read(MEMBER, member)
+      local earlier = serial - (last - count) - 1
+      if earlier >= 0 then
         put(DUE, member, false)
         put_size(member, false)
-        local cut, earlier, later = cutter(member), job_serial - (last - count) - 1, last - job_serial
+        local cut = cutter(member)
         if earlier > 0 then
           put_pack(cut(earlier))
         end
         local job = unpack_jobs(cut(1))[1]
         save(job)
         put(DUE, pointer(band, due, job), '0')
-        if later > 0 then
-          put_pack(cut(later))
+        if last > serial then
+          put_pack(cut(last - serial))
         end
         return true
       end
     end
   end
+  return false
 end
 
--- The open leases that hold packs, read once for all the jobs that a script looks for: those of one
--- job by its serial, and the others in a list.
-local alone, shared
-
-local function leases_spanning(due, job_serial)
-  if not alone then
-    alone, shared = {}, {}
-    local all = ask('HGETALL', LEASES)
-    for i = 1, #all, 2 do
-      local first_due, last_due, first_serial, last_serial = read(LEASE, all[i + 1])
-      if last_serial == first_serial + 1 then
-        alone[last_serial] = all[i]
-      elseif last_serial > 0 then
-        shared[#shared + 1] = { all[i], first_due, last_due, first_serial, last_serial }
-      end
+local function slot_of(lease, handle)
+  if not lease.slots then
+    lease.slots = {}
+    for slot = 1, #lease.marks do
+      lease.slots[handle_at(lease, slot)] = slot
     end
   end
-  local tokens = { alone[job_serial] }
-  for _, span in ipairs(shared) do
-    local token, first_due, last_due, first_serial, last_serial = unpack(span)
-    if first_due <= due and due <= last_due and first_serial <= job_serial and job_serial <= last_serial then
-      tokens[#tokens + 1] = token
-    end
-  end
-  return tokens
+  return lease.slots[handle]
 end
 
-local function file_running(handle, due, job_serial)
-  for _, token in ipairs(leases_spanning(due, job_serial)) do
-    local lease = load_lease(token)
+local function file_slot(lease, slot)
+  local job = packed_job(lease, slot)
+  save(job)
+  put(RUNNING, job.handle, pack('>c7I2', lease.token, slot))
+  set_mark(lease, slot, FILED)
+end
+
+local function file_running(handle, due, serial)
+  for band = HIGH, LOW do
+    local span = range(LEASE_INDEX, before(band, due, serial), before(band, NEVER), '1')[1]
+    local lease = span and load_lease(sub(span, PLACE + 1))
     local slot = lease and slot_of(lease, handle)
     if slot and lease.marks[slot] == PACKED then
-      save(job_at(lease, slot))
-      put(RUNNING, handle, pack('>c7I2', token, slot))
-      return set_mark(lease, slot, FILED)
+      return file_slot(lease, slot)
     end
   end
 end
 
--- The unfinished job with this handle, with its lease and slot if it is running.
-local function find(handle)
-  if not load_job(handle) and handle:byte(1) == 255 then
-    local due, job_serial = read('>I6I7', handle, 2)
-    if job_serial <= serial and not file_waiting(due, job_serial) then
-      file_running(handle, due, job_serial)
-    end
+local function file_if_plain(handle)
+  if byte(handle) ~= GENERATED or load_job(handle) then
+    return
   end
-  local job = jobs[handle]
+  local due, serial = read('>I6I7', handle, 2)
+  if serial > queue.last_serial then
+    return
+  end
+  local was_waiting = queue.live > queue.running and file_waiting(due, serial)
+  if not was_waiting and queue.running > 0 then
+    file_running(handle, due, serial)
+  end
+end
+
+-- The unfinished job with this handle, with its lease and slot if it is running. Tidying is done in
+-- bounded steps, so the job may have expired unnoticed. It then dies here.
+local function unfinished(handle)
+  file_if_plain(handle)
+  local job = load_job(handle)
   if not job then
     return nil
   end
   local lease, slot = holder_of(job)
-  if not lease and job.expires > 0 and job.expires <= now then
-    delist(job)
-    return bury_expired(job)
+  if not lease and has_expired(job, now) then
+    bury_expired(job)
+    return nil
   end
   return job, lease, slot
+end
+
+-- The most of each kind that one script tidies, so that it never holds the server for long.
+local STEP = 500
+
+-- Buries waiting jobs whose expiry has come.
+local function bury_all_expired()
+  local handles = ask('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', '0', STEP)
+  load_jobs(handles)
+  for _, handle in ipairs(handles) do
+    -- A running job stays, and gets its timer back if it is put back.
+    put(EXPIRIES, handle, false)
+    unfinished(handle)
+  end
 end

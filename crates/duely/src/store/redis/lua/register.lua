@@ -1,6 +1,8 @@
 -- Lists a queue in its namespace. A script, so that a full server still lets a worker start.
 --
--- KEYS: the namespace's format, and its queues. ARGV: the clock; the format; the queue.
+-- KEYS: the namespace's queues, and its format. ARGV: the clock; the queue.
+--
+-- Takes only from base.lua.
 
-redis.call('SET', KEYS[1], ARGV[2], 'NX')
-redis.call('SADD', KEYS[2], ARGV[3])
+call('SET', KEYS[2], FORMAT, 'NX')
+call('SADD', KEYS[1], ARGV[2])

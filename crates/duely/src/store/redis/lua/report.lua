@@ -1,11 +1,15 @@
 -- Keeps a consumer's report, and drops a few old ones.
 --
--- KEYS: the reports, and when each was made. ARGV: the clock; the name; the report; how long to keep.
+-- KEYS: `meta`, the reports, when each was made, and the format. ARGV: the clock; the consumer's
+-- name; the report; how long to keep one.
+--
+-- Takes only from base.lua and queue.lua.
 
-local now = ARGV[1] == '' and redis.call('TIME')[1] * 1000 or ARGV[1] / 1000
-redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
-redis.call('ZADD', KEYS[2], now, ARGV[2])
-for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', now - ARGV[4], 'LIMIT', 0, 20)) do
-  redis.call('HDEL', KEYS[1], name)
-  redis.call('ZREM', KEYS[2], name)
+local REPORTS, REPORTED = KEYS[2], KEYS[3]
+call('HSET', REPORTS, ARGV[2], ARGV[3])
+call('ZADD', REPORTED, now, ARGV[2])
+for _, name in ipairs(call('ZRANGEBYSCORE', REPORTED, '-inf', now - ARGV[4], 'LIMIT', '0', '20')) do
+  call('HDEL', REPORTS, name)
+  call('ZREM', REPORTED, name)
 end
+return reply({})

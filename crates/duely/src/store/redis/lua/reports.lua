@@ -1,6 +1,12 @@
 -- Reads the newest reports.
 --
--- KEYS: the reports, and when each was made. ARGV: the clock; the limit.
+-- KEYS: `meta`, the reports, when each was made, and the format. ARGV: the clock; the limit.
+--
+-- Takes only from base.lua and queue.lua.
 
-local names = redis.call('ZREVRANGE', KEYS[2], 0, ARGV[2] - 1)
-return names[1] and redis.call('HMGET', KEYS[1], unpack(names)) or {}
+local REPORTS, REPORTED = KEYS[2], KEYS[3]
+local reports = {}
+for i, name in ipairs(call('ZREVRANGE', REPORTED, '0', ARGV[2] - 1)) do
+  reports[i] = call('HGET', REPORTS, name)
+end
+return reply(reports)

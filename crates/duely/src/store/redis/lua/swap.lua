@@ -1,21 +1,43 @@
--- Replaces the queue's document, and sends the ticks that go with it, if nobody else has.
+-- Replaces the queue's document, if nobody else has.
 --
 -- ARGV: the clock; the expected and the new version; the document; the rules; 1 if the limits on
--- keys changed; the jobs. Returns 1 if it did.
+-- keys changed; perhaps a change of a schedule. Returns `swapped`, `outdated` or `unknown rule`.
+--
+-- Takes from finish.lua: finish.
+-- Takes from schedules.lua: change_schedule.
 
-if next_number() ~= version then
-  return finish(0)
+local expected_version = next_number()
+local new_version = next_number()
+local document = next_text()
+local new_rules = next_text()
+local key_limits_changed = next_number() == 1
+
+if queue.version ~= expected_version then
+  return reply('outdated')
 end
-version = next_number()
-local document, new_rules = next_text(), next_text()
+-- The new rules have every field that this release knows.
+local known = cjson.decode(new_rules)
+for name in pairs(rules) do
+  if known[name] == nil then
+    return reply('unknown rule')
+  end
+end
+
+queue.version = new_version
 call('HSET', META, 'document', document, 'rules', new_rules)
-if next_number() == 1 then
-  call('ZUNIONSTORE', GATES, '1', GATES, 'WEIGHTS', '0')
+if key_limits_changed then
+  -- Every lane is looked at again, a step at each call.
+  queue.review_after = ''
+  tidy_by(0)
 end
-if new_rules ~= meta[2] then
+if new_rules ~= stored_rules then
   -- There may be more room, and less to keep.
-  rules, tidy_at, live_before = cjson.decode(new_rules), 0, math.huge
+  queue.has_new_rules = true
+  tidy_by(0)
 end
-admit_rest(false, true)
-wake_at, check = now, true
-return finish(1)
+if has_arguments() then
+  change_schedule()
+end
+wake_by(now)
+queue.must_check = true
+return finish('swapped')

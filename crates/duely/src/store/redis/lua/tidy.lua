@@ -1,132 +1,121 @@
--- The queue's rate, all that happens because time has passed, and a script's last step.
+-- All that happens because time has passed. The twin of engine/tidy.rs.
+--
+-- Takes from due.lua: before.
+-- Takes from records.lua: forget.
+-- Takes from freeze.lua: frozen_until, is_frozen.
+-- Takes from lanes.lua: load_lanes, lane_of, keys_from, advance_lanes, save_lanes.
+-- Takes from history.lua: DONE, SPENT, retention, remove_ended, load_indexed.
+-- Takes from leases.lua: CLOSED, load_lease, set_mark, save_leases.
+-- Takes from lookup.lua: STEP, bury_all_expired.
+-- Takes from settle.lua: retire, lapse, job_at.
+-- Takes from rate.lua: last_start, trim_starts.
+-- Gives: tidy.
 
--- The most of each kind that one script tidies, so that it never holds the server for long.
-local TIDY = 500
-
--- STARTS has a member for each claim under a rate: its time, the starts before it, and its own.
-local function last_start()
-  local last = ask('ZRANGE', STARTS, '-1', '-1')[1]
-  if not last then
-    return 0, 0
-  end
-  local time, earlier, count = read('>I6I6I2', last)
-  return time, earlier + count
-end
-
--- How many jobs may start now, and if none, when one may.
-local function allowance()
-  local left, next_start = math.huge, 0
-  local _, total = 0, 0
-  if rules.rate[1] then
-    _, total = last_start()
-  end
-  for _, window in ipairs(rules.rate) do
-    local from = pack('>c1I6', '[', max(now - window[2] + 1, 0))
-    local first, time, earlier = ask('ZRANGEBYLEX', STARTS, from, '+', 'LIMIT', '0', '1')[1], 0, total
-    if first then
-      time, earlier = read('>I6I6', first)
-    end
-    left = min(left, window[1] - (total - earlier))
-    if total - earlier >= window[1] then
-      next_start = max(next_start, min(time + window[2], LATEST))
-    end
-  end
-  return max(left, 0), next_start
-end
-
-local function trim_starts()
-  local longest = 0
-  for _, window in ipairs(rules.rate) do
-    longest = max(longest, window[2])
-  end
-  ask('ZREMRANGEBYLEX', STARTS, '-', pack('>c1I6', '(', max(now - longest + 1, 0)))
-  local last = last_start()
-  if last > 0 then
-    tidy_at = min(tidy_at, last + longest)
-  end
-end
-
-local function note_starts(count)
-  local last, total = last_start()
-  put(STARTS, pack('>I6I6I2', max(soon, last), total, count), '0')
-  trim_starts()
-end
-
-local function timers_due(key, limit)
-  return ask('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', '0', limit)
-end
-
-local function expire()
-  local handles = timers_due(EXPIRIES, TIDY)
-  load_jobs(handles)
-  for _, handle in ipairs(handles) do
-    -- A running job stays, and gets its timer back if it is put back.
-    put(EXPIRIES, handle, false)
-    find(handle)
-  end
-end
-
+-- Ends the attempts of the jobs whose leases have run out.
 local function recover()
   local count = 0
-  for _, token in ipairs(timers_due(DEADLINES, TIDY)) do
-    local lease = load_lease(token)
+  for _, token in ipairs(ask('ZRANGEBYSCORE', DEADLINES, '-inf', now, 'LIMIT', '0', STEP)) do
+    local lease = load_lease(token) or damaged('lease')
     for slot, mark in ipairs(lease.marks) do
       if mark ~= CLOSED then
-        settle(job_at(lease, slot), Verdict.LAPSED, 0, 'its lease lapsed: the worker crashed, froze or lost the store')
+        lapse(job_at(lease, slot))
         set_mark(lease, slot, CLOSED)
         count = count + 1
       end
     end
-    if count >= TIDY then
+    if count >= STEP then
       break
     end
   end
-  save_leases()
 end
 
-local function trim_history(state)
-  local from, to = before(state, 0), before(state, max(now - retention(state) + 1, 0))
-  for _, member in ipairs(ask('ZRANGEBYLEX', HISTORY, from, to, 'LIMIT', '0', TIDY)) do
+local function trim_history(band)
+  local kept_from = max(now - retention(band) + 1, 0)
+  for _, member in ipairs(range(HISTORY, before(band, 0), before(band, kept_from), STEP)) do
     local job = load_indexed(member)
-    remove_ended(job)
-    if state == DONE then
-      retire(job, job.ended_at)
-    else
-      forget(job)
+    put(HISTORY, member, false)
+    if job then
+      remove_ended(job)
+      if band == DONE then
+        -- Its id may have to stay taken for longer.
+        retire(job, job.ended_at)
+      else
+        forget(job)
+      end
     end
-  end
-  local first = ask('ZRANGEBYLEX', HISTORY, from, before(state, NEVER), 'LIMIT', '0', '1')[1]
-  if first then
-    tidy_at = min(tidy_at, read('>I6', first, 2) + retention(state))
   end
 end
 
+-- Has the lanes whose gate has come looked at again.
+local function open_gates()
+  local keys = ask('ZRANGEBYSCORE', GATES, '-inf', now, 'LIMIT', '0', STEP)
+  load_lanes(keys)
+  for _, key in ipairs(keys) do
+    local lane = lane_of(key)
+    put(GATES, key, false)
+    lane.gate = 0
+    lane.must_advance = true
+  end
+end
+
+-- Has the next lanes of a review looked at again.
+local function continue_review()
+  local keys = keys_from(queue.review_after .. '\1', STEP)
+  load_lanes(keys)
+  for _, key in ipairs(keys) do
+    lane_of(key).must_advance = true
+  end
+  queue.review_after = keys[STEP] or false
+end
+
+local function first_timer(key)
+  return tonumber(ask('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or NEVER
+end
+
+local function plan_next_tidy()
+  if queue.review_after then
+    tidy_by(0)
+  end
+  tidy_by(first_timer(DEADLINES))
+  tidy_by(first_timer(EXPIRIES))
+  tidy_by(max(first_timer(GATES), frozen_until('')))
+  for band = DONE, SPENT do
+    local first = range(HISTORY, before(band, 0), before(band, NEVER), '1')[1]
+    if first then
+      tidy_by(read('>I6', first, 2) + retention(band))
+    end
+  end
+end
+
+-- Takes one step, if any is due. While more is left, `tidy_at` stays in the past.
 local function tidy()
-  if tidy_at <= now then
-    tidy_at = NEVER
-    recover()
-    expire()
-    local keys = timers_due(GATES, TIDY)
-    load_lanes(keys)
-    for _, key in ipairs(keys) do
-      set_gate(key, lanes[key], 0)
-      lanes[key].moved = true
-    end
-    trim_history(DONE)
-    trim_history(SPENT)
-    trim_starts()
-    for _, key in ipairs({ DEADLINES, EXPIRIES, GATES }) do
-      tidy_at = min(tidy_at, tonumber(ask('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or NEVER)
-    end
+  if queue.promoted_at > now then
+    -- The clock has gone back, so heads are filed at a time that has not come. Every lane is reviewed.
+    queue.promoted_at = now
+    queue.review_after = ''
+    tidy_by(0)
   end
-  save_lanes()
-end
-
-local function finish(result)
-  save_lanes()
+  if queue.tidy_at > now then
+    advance_lanes()
+    return
+  end
+  queue.tidy_at = NEVER
   save_leases()
-  for i = 2, #KEYS do
-    write(KEYS[i])
+  save_lanes()
+
+  recover()
+  bury_all_expired()
+  trim_history(DONE)
+  trim_history(SPENT)
+  trim_starts(last_start())
+  if not is_frozen() then
+    open_gates()
   end
-  return reply(result)
+  if queue.review_after then
+    continue_review()
+  end
+
+  save_leases()
+  save_lanes()
+  plan_next_tidy()
 end

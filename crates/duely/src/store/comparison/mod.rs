@@ -2,8 +2,11 @@
 //!
 //! `DUELY_SEEDS=5000` runs more seeds than the default.
 
-use super::{Claim, Exchange, Past, Token, Verdict};
+mod catalog_calls;
+
+use super::{Claim, End, Exchange, JobRef, Past, Standing, Token, Verdict};
 use crate::model::clock::Clock;
+use crate::model::time::to_millis;
 use crate::{Duely, Filter, JobState, NewJob, Priority, Queue, Settings};
 use fastrand::Rng;
 use std::time::{Duration, UNIX_EPOCH};
@@ -15,6 +18,8 @@ struct Side {
     rng: Rng,
     ids: Vec<String>,
     tokens: Vec<Token>,
+    /// The records that scans have found.
+    seen: Vec<JobRef>,
 }
 
 impl Side {
@@ -27,6 +32,7 @@ impl Side {
             rng: Rng::with_seed(seed),
             ids: ids.into(),
             tokens: Vec::new(),
+            seen: Vec::new(),
         }
     }
 
@@ -70,11 +76,24 @@ impl Side {
             job = job.expires_in(self.wait());
         }
         if self.rng.u8(..30) == 0 && job.draft.id.is_some() {
-            let ended = self.pick(&[None, Some((super::End::Dead, 5000))]);
-            job.draft.past =
-                Some(Box::new(Past { sent_at: 1000, attempts: 2, errors: Vec::new(), ended }));
+            job.draft.past = Some(Box::new(self.past(job.draft.key.is_some())));
         }
         job
+    }
+
+    fn past(&mut self, has_key: bool) -> Past {
+        let standing = self.pick(&[Standing::ByDue, Standing::Holding, Standing::Returned]);
+        let lately = to_millis(self.clock.now()) / 1000 * 1000;
+        let end = self.pick(&[None, None, Some(End::Dead), Some(End::Done), Some(End::Spent)]);
+        Past {
+            sent_at: 1000,
+            attempts: 2,
+            lapses: self.pick(&[0, 2]),
+            standing: if has_key { standing } else { Standing::ByDue },
+            idempotency_key: self.pick(&[None, Some("one"), Some("two")]).map(String::from),
+            errors: Vec::new(),
+            ended: end.zip(Some(self.pick(&[5000, lately]))),
+        }
     }
 
     async fn send(&mut self) -> String {
@@ -88,13 +107,14 @@ impl Side {
     fn verdict(&mut self) -> Verdict {
         let (wait, error) = (self.wait().as_millis() as u64, "boom".to_owned());
         let reason = "busy".repeat(self.rng.usize(..2));
-        match self.rng.u8(..14) {
+        match self.rng.u8(..15) {
             0..=2 => Verdict::Retry { wait, error },
             3 => Verdict::Dead { error },
             4 => Verdict::Snooze { wait, reason },
             5 => Verdict::Hold { wait, reason },
             6 => Verdict::Release { started: self.rng.bool() },
             7 => Verdict::Assign { key: self.key() },
+            8 => Verdict::Expired,
             _ => Verdict::Done,
         }
     }
@@ -139,6 +159,7 @@ impl Side {
             ("rate", "5/400ms,8/3s"),
             ("capacity", "25"),
             ("key_rate", "2/1s"),
+            ("key_rate", "3/400ms,450/1h"),
             ("key_gap", "50ms"),
             ("key_capacity", "4"),
             ("keep_done", "1s"),
@@ -192,8 +213,11 @@ impl Side {
     }
 
     async fn step(&mut self) -> String {
-        let (id, wait, filter, queue) = (self.id(), self.wait(), self.filter(), self.queue.clone());
-        match self.rng.u8(..100) {
+        let id = self.id();
+        let wait = self.wait();
+        let filter = self.filter();
+        let queue = self.queue.clone();
+        match self.rng.u8(..140) {
             0..22 => self.send().await,
             22..57 => self.exchange().await,
             57..63 => self.set().await,
@@ -205,7 +229,9 @@ impl Side {
             83..84 => format!("move all {:?}", queue.reschedule_all(&filter, wait).await),
             84..85 => format!("purge {:?}", queue.purge(&filter.state(JobState::Scheduled)).await),
             85..92 => format!("get {id} {:?}", queue.get(&id).await),
-            _ => self.look().await,
+            92..100 => self.look().await,
+            100..101 => format!("cancel all {:?}", queue.cancel_all(&filter).await),
+            _ => self.call_catalog().await,
         }
     }
 }
@@ -218,10 +244,14 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
         [clock.connect("memory://").await.unwrap(), clock.connect(server.url()).await.unwrap()];
     for seed in 0..std::env::var("DUELY_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
         let [mut sqlite, mut redis] = stores.each_ref().map(|duely| Side::new(duely, &clock, seed));
-        let (mut time, mut story) = (Rng::with_seed(!seed), Vec::new());
-        for step in 0..250 {
+        let mut time = Rng::with_seed(!seed);
+        let mut story = Vec::new();
+        for step in 0..350 {
             clock
                 .advance(Duration::from_millis([0, 0, 0, 0, 1, 50, 50, 300, 700][time.usize(..9)]));
+            if time.u8(..60) == 0 {
+                clock.set(clock.now() - Duration::from_millis(time.u64(1..2000)));
+            }
             let (ours, theirs) = (sqlite.step().await, redis.step().await);
             let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
             let near = |text: &str| {
@@ -237,8 +267,9 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
             );
         }
         for side in [sqlite, redis] {
+            side.remove_schedules().await;
             side.queue.purge(&Filter::all()).await.unwrap();
-            clock.advance(Duration::from_secs(1000));
+            clock.advance(Duration::from_secs(10_000));
             side.queue.stats().await.unwrap();
             assert_eq!(side.list(&Filter::all(), 10).await, [], "seed {seed}");
         }

@@ -1,6 +1,6 @@
 //! Where claimed jobs wait for a handler and run.
 
-use super::job::Held;
+use super::job::ClaimedJob;
 use super::listener::Listener;
 use crate::client::consumer::Consumer;
 use crate::client::ending::Ending;
@@ -16,31 +16,31 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-/// A job that has left the floor.
+/// A job that has left the executor.
 pub(super) struct Finished {
-    pub job: Arc<Held>,
+    pub job: Arc<ClaimedJob>,
     pub ending: Ending,
     /// `None` if it never started.
     pub took: Option<Duration>,
 }
 
 impl Finished {
-    fn unstarted(job: Arc<Held>) -> Self {
+    fn unstarted(job: Arc<ClaimedJob>) -> Self {
         Self { job, ending: Ending::Unstarted, took: None }
     }
 }
 
-pub(super) struct Floor {
+pub(super) struct Executor {
     pub listener: Listener,
     consumer: Arc<Consumer>,
     jobs: Mutex<Jobs>,
-    /// Rung when there is something in `finished`.
-    pub bell: Notify,
+    /// Notified when a job has finished, or a runner has ended.
+    pub has_news: Notify,
 }
 
 #[derive(Default)]
 struct Jobs {
-    waiting: VecDeque<Arc<Held>>,
+    waiting: VecDeque<Arc<ClaimedJob>>,
     finished: Vec<Finished>,
     /// Tasks that take from `waiting` until it is empty. Reusing one costs less than a spawn.
     runners: usize,
@@ -48,12 +48,12 @@ struct Jobs {
     starting: usize,
 }
 
-impl Floor {
+impl Executor {
     pub(super) fn new(listener: Listener, consumer: Arc<Consumer>) -> Arc<Self> {
-        Arc::new(Self { listener, consumer, jobs: Mutex::default(), bell: Notify::new() })
+        Arc::new(Self { listener, consumer, jobs: Mutex::default(), has_news: Notify::new() })
     }
 
-    pub(super) fn add(self: &Arc<Self>, new: Vec<Arc<Held>>, runners: &mut JoinSet<()>) {
+    pub(super) fn add(self: &Arc<Self>, new: Vec<Arc<ClaimedJob>>, runners: &mut JoinSet<()>) {
         let mut jobs = self.jobs.lock();
         let more = new.len().min(self.listener.concurrency - jobs.runners);
         jobs.waiting.extend(new);
@@ -97,18 +97,21 @@ impl Floor {
     }
 
     async fn run(self: Arc<Self>) {
-        let (mut batch, mut ended) = (Vec::new(), Vec::new());
-        let mut claim = None;
+        let mut batch = Vec::new();
+        let mut ended = Vec::new();
+        let mut lease = None;
         let mut config = self.consumer.config();
-        while self.next(claim.is_none(), &mut ended, &mut batch) {
+        while self.next(lease.is_none(), &mut ended, &mut batch) {
             // Handlers that never wait would otherwise keep the pump off this thread.
             tokio::task::coop::consume_budget().await;
-            if claim.replace(batch[0].token.lease) != Some(batch[0].token.lease) {
+            // The settings can only have changed with a new claim.
+            if lease != Some(batch[0].token.lease) {
+                lease = Some(batch[0].token.lease);
                 config = self.consumer.config();
             }
             let began = Instant::now();
             // A process that was frozen may wake with jobs that are no longer its own.
-            let lost = |job: &mut Arc<Held>| {
+            let lost = |job: &mut Arc<ClaimedJob>| {
                 job.is_stopped() || began.duration_since(job.claim.asked) >= config.policy.lease
             };
             ended.extend(batch.extract_if(.., lost).map(Finished::unstarted));
@@ -125,14 +128,19 @@ impl Floor {
     }
 
     /// Hands in what has `ended`, and takes the next batch. False ends the runner.
-    fn next(&self, is_new: bool, ended: &mut Vec<Finished>, batch: &mut Vec<Arc<Held>>) -> bool {
+    fn next(
+        &self,
+        is_new: bool,
+        ended: &mut Vec<Finished>,
+        batch: &mut Vec<Arc<ClaimedJob>>,
+    ) -> bool {
         let mut jobs = self.jobs.lock();
         jobs.starting -= usize::from(is_new);
-        let ring = !ended.is_empty() && jobs.finished.is_empty();
+        let is_first_news = !ended.is_empty() && jobs.finished.is_empty();
         jobs.finished.append(ended);
         batch.extend(jobs.waiting.pop_front());
         while let Some(first) = batch.first().filter(|_| batch.len() < self.listener.batch) {
-            let joins = |next: &mut Arc<Held>| match self.listener.by_key {
+            let joins = |next: &mut Arc<ClaimedJob>| match self.listener.by_key {
                 true => next.record.key.is_some() && next.record.key == first.record.key,
                 false => !first.record.is_suspect() && !next.record.is_suspect(),
             };
@@ -143,14 +151,14 @@ impl Floor {
         // A short batch leaves jobs waiting that the pump thought spoken for.
         let leaves = is_new && batch.len() < self.listener.batch && !jobs.waiting.is_empty();
         drop(jobs);
-        if ring || leaves || batch.is_empty() {
-            self.bell.notify_one();
+        if is_first_news || leaves || batch.is_empty() {
+            self.has_news.notify_one();
         }
         !batch.is_empty()
     }
 
     /// `Err` is an ending that the worker imposed.
-    async fn call(&self, batch: &[Arc<Held>], policy: &Policy) -> Result<Ending, Ending> {
+    async fn call(&self, batch: &[Arc<ClaimedJob>], policy: &Policy) -> Result<Ending, Ending> {
         let (first, queue) = (&batch[0], self.listener.queue.as_str());
         let span = tracing::info_span!(
             "job",
@@ -165,7 +173,11 @@ impl Floor {
         attempt.instrument(span).await.unwrap_or_else(|panic| Err(Ending::of_panic(panic)))
     }
 
-    async fn call_in_time(&self, batch: &[Arc<Held>], limit: Duration) -> Result<Ending, Ending> {
+    async fn call_in_time(
+        &self,
+        batch: &[Arc<ClaimedJob>],
+        limit: Duration,
+    ) -> Result<Ending, Ending> {
         let mut handler = (self.listener.handler)(batch);
         if let Ok(ending) = tokio::time::timeout(limit, &mut handler).await {
             return Ok(ending);
@@ -179,7 +191,7 @@ impl Floor {
     }
 }
 
-fn ending(job: &Held, outcome: &Result<Ending, Ending>, policy: &Policy) -> Ending {
+fn ending(job: &ClaimedJob, outcome: &Result<Ending, Ending>, policy: &Policy) -> Ending {
     let ending = match (job.ending.get(), outcome) {
         (Some(own), _) => own,
         (None, Ok(_)) if job.is_stopped() => &Ending::Stopped,

@@ -1,0 +1,244 @@
+//! Cancelling, moving, replaying and removing all the jobs that match a filter.
+//!
+//! That takes many calls, beside live workers. An action touches only the jobs that were there when
+//! it began, names each by its serial, and freezes whatever could otherwise start too soon.
+
+use super::filter::only_in_state;
+use super::walk::Walk;
+use super::{Filter, Queue};
+use crate::store::{
+    Act, Acted, ActedAll, Action, Due, End, Freezing, JobRef, Listed, NUMBER_LIMIT,
+};
+use crate::store::{Section, Standing, Status};
+use crate::{JobState, Result, When};
+use bytes::Bytes;
+use std::collections::HashSet;
+
+const FEATURE: &str = "cancelling or rescheduling";
+
+impl<T> Queue<T> {
+    /// Cancels every unfinished job that matches, and counts them. None of them starts meanwhile.
+    pub async fn cancel_all(&self, filter: &Filter) -> Result<u64> {
+        self.broker_for(filter)?;
+        let mut bulk = Bulk::new(self, filter, Action::Cancel);
+        bulk.begin(filter.includes(JobState::Ready)).await?;
+        let cancelled = bulk.cancel().await;
+        bulk.end(cancelled).await
+    }
+
+    /// Gives every waiting job that matches a new due time, and counts them. They keep their order.
+    ///
+    /// A job that would expire before that time is left as it is. So is one that is already due, if
+    /// the time is now.
+    pub async fn reschedule_all(&self, filter: &Filter, when: impl Into<When>) -> Result<u64> {
+        self.broker_for(filter)?;
+        let due = when.into().checked()?;
+        let mut bulk = Bulk::new(self, filter, Action::Move(due));
+        let now = bulk.begin(false).await?.now;
+        // One time for all, or the jobs of a later call would fall in among those that were left.
+        let due = due.resolve(now.micros(), 0);
+        bulk.action = Action::Move(Due::Exactly(due));
+        bulk.leaves_due_jobs = due <= now.millis();
+        let moves_ready_jobs = filter.includes(JobState::Ready) && !bulk.leaves_due_jobs;
+        if moves_ready_jobs {
+            bulk.begin(true).await?;
+        }
+        let moved = bulk.reschedule(moves_ready_jobs).await;
+        bulk.end(moved).await
+    }
+
+    /// Retries every dead job that matches, and counts them.
+    ///
+    /// A dead job stays dead if its id is unfinished again, or a later job with its id has ended.
+    pub async fn retry_all(&self, filter: &Filter) -> Result<u64> {
+        let broker = self.broker_for(filter)?;
+        if !filter.includes(JobState::Dead) {
+            return Ok(0);
+        }
+        match broker {
+            Some(broker) => broker.act_on_dead(self.name(), Action::Revive, None).await,
+            None => self.act_on_ended(filter, End::Dead, Action::Revive).await,
+        }
+    }
+
+    /// Removes every job that matches, dead and done ones too, and counts them.
+    ///
+    /// On RabbitMQ the filter must name the state `ready` or `dead`.
+    pub async fn purge(&self, filter: &Filter) -> Result<u64> {
+        if let Some(broker) = self.broker_for(filter)? {
+            return match filter.state {
+                Some(JobState::Ready) => broker.purge_ready(self.name()).await,
+                Some(JobState::Dead) => {
+                    broker.act_on_dead(self.name(), Action::Discard, None).await
+                }
+                _ => Err(only_in_state("purge", "`ready` or `dead`")),
+            };
+        }
+        let mut count = self.cancel_all(filter).await?;
+        if filter.includes(JobState::Dead) {
+            count += self.act_on_ended(filter, End::Dead, Action::Discard).await?;
+        }
+        if filter.includes(JobState::Done) {
+            count += self.act_on_ended(filter, End::Done, Action::Discard).await?;
+            // These only keep their ids taken, and nobody sees them as jobs.
+            self.act_on_ended(filter, End::Spent, Action::Discard).await?;
+        }
+        Ok(count)
+    }
+
+    async fn act_on_ended(&self, filter: &Filter, end: End, action: Action) -> Result<u64> {
+        let mut bulk = Bulk::new(self, filter, action);
+        bulk.begin(false).await?;
+        bulk.walk([Section::Ended(end, filter.key.clone())]).await
+    }
+}
+
+/// One bulk action.
+struct Bulk {
+    queue: Queue<Bytes>,
+    filter: Filter,
+    action: Action,
+    /// Names its freeze, while it has one.
+    freeze: Option<u64>,
+    /// A job with a later serial was sent after the action began. One with a later rank was moved or
+    /// revived since, and a walk that met it again would never end.
+    last_serial: u64,
+    /// The jobs that it has moved and that kept their rank, as those that wait for a retry do.
+    moved_holders: HashSet<u64>,
+    leaves_due_jobs: bool,
+}
+
+impl Bulk {
+    fn new<T>(queue: &Queue<T>, filter: &Filter, action: Action) -> Self {
+        Self {
+            queue: queue.untyped(),
+            filter: filter.clone(),
+            action,
+            freeze: None,
+            last_serial: 0,
+            moved_holders: HashSet::new(),
+            leaves_due_jobs: false,
+        }
+    }
+
+    async fn begin(&mut self, freezes: bool) -> Result<ActedAll> {
+        self.freeze = freezes.then(|| fastrand::u64(1..NUMBER_LIMIT));
+        let began = self.act(Vec::new()).await?;
+        self.last_serial = began.last_serial;
+        Ok(began)
+    }
+
+    async fn end(mut self, count: Result<u64>) -> Result<u64> {
+        if let Some(thaw) = self.thaw() {
+            // The action is done either way, and a freeze that is not ended soon lapses.
+            thaw.await.ok();
+        }
+        count
+    }
+
+    fn thaw(&mut self) -> Option<impl Future<Output = Result<ActedAll>> + use<>> {
+        let act = Act {
+            key: self.filter.key.clone(),
+            freezing: Some(Freezing::End(self.freeze.take()?)),
+            ..Act::on(self.action, Vec::new())
+        };
+        let queue = self.queue.clone();
+        Some(async move { queue.catalog(FEATURE)?.act(queue.name(), act).await })
+    }
+
+    async fn cancel(&mut self) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            let mut count = 0;
+            // Under a freeze a running job can become a waiting one, and not the other way round.
+            if self.filter.needs_running_section() {
+                count += self.walk([Section::Running]).await?;
+            }
+            count += self.walk(self.filter.waiting_sections()).await?;
+            total += count;
+            // A job that came back from a worker may lie where the walk has already been.
+            if count == 0 || self.freeze.is_none() {
+                return Ok(total);
+            }
+        }
+    }
+
+    async fn reschedule(&mut self, moves_ready_jobs: bool) -> Result<u64> {
+        let mut sections = self.filter.waiting_sections();
+        let mut count = 0;
+        if self.filter.key.is_none() && moves_ready_jobs {
+            // A lane's head is filed under the time when it became that, and so behind its followers.
+            count += self.walk([Section::Claimable]).await?;
+        } else if sections == [Section::Waiting] {
+            sections = vec![Section::Scheduled];
+        }
+        Ok(count + self.walk(sections).await?)
+    }
+
+    /// Acts on the jobs of these sections that are meant, and counts those that it changed.
+    async fn walk(&mut self, sections: impl IntoIterator<Item = Section>) -> Result<u64> {
+        let queue = self.queue.clone();
+        let catalog = queue.catalog(FEATURE)?;
+        let mut walk = Walk::new(sections);
+        let mut count = 0;
+        while let Some(page) = walk.next(catalog, queue.name()).await? {
+            let mut jobs = Vec::new();
+            for job in page.jobs {
+                if self.filter.matches(&job, page.now) && self.takes(&job) {
+                    jobs.push(job_ref(job));
+                }
+            }
+            // Even with no job, the call renews the freeze.
+            if !jobs.is_empty() || self.freeze.is_some() {
+                let answers = self.act(jobs).await?.answers;
+                let changed = |acted: &&Acted| matches!(acted, Acted::Done(_) | Acted::Stopped);
+                count += answers.iter().filter(changed).count() as u64;
+            }
+        }
+        Ok(count)
+    }
+
+    fn takes(&mut self, job: &Listed) -> bool {
+        let record = &job.record;
+        match self.action {
+            Action::Cancel => record.serial <= self.last_serial && !record.cancelled,
+            Action::Discard => record.serial <= self.last_serial,
+            Action::Revive => record.rank <= self.last_serial,
+            Action::Move(Due::Exactly(now)) if self.leaves_due_jobs && record.due <= now => false,
+            Action::Move(_) if job.status != Status::Waiting || record.rank > self.last_serial => {
+                false
+            }
+            Action::Move(_) => {
+                record.standing != Standing::Holding || self.moved_holders.insert(record.serial)
+            }
+        }
+    }
+
+    async fn act(&self, jobs: Vec<JobRef>) -> Result<ActedAll> {
+        let act = Act {
+            action: self.action,
+            jobs,
+            state: self.filter.state,
+            key: self.filter.key.clone(),
+            freezing: self.freeze.map(Freezing::Keep),
+        };
+        self.queue.catalog(FEATURE)?.act(self.queue.name(), act).await
+    }
+}
+
+impl Drop for Bulk {
+    /// Its caller gave up halfway, and the queue should not wait for the freeze to lapse.
+    fn drop(&mut self) {
+        if let (Some(thaw), Ok(runtime)) = (self.thaw(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(thaw);
+        }
+    }
+}
+
+fn job_ref(job: Listed) -> JobRef {
+    let ended = match job.status {
+        Status::Ended(end, _) => Some((end, job.cursor)),
+        _ => None,
+    };
+    JobRef { handle: job.record.handle, serial: Some(job.record.serial), ended }
+}

@@ -1,0 +1,63 @@
+//! Reading sections of a queue from end to end, a page at a time.
+
+use crate::Result;
+use crate::model::time::Millis;
+use crate::store::{Catalog, Cursor, Listed, MAX_JOBS, START, Section};
+use std::collections::VecDeque;
+
+/// Half a call's worth, as a bulk action both reads and changes each job.
+const STEP: usize = MAX_JOBS / 2;
+
+/// Some sections, merged in the order of their cursors.
+pub(super) struct Walk(Vec<Reader>);
+
+struct Reader {
+    section: Section,
+    /// `None` once the section has ended.
+    after: Option<Cursor>,
+    jobs: VecDeque<Listed>,
+}
+
+impl Reader {
+    fn must_read(&self) -> bool {
+        self.jobs.is_empty() && self.after.is_some()
+    }
+}
+
+pub(super) struct WalkPage {
+    pub jobs: Vec<Listed>,
+    /// The store's time.
+    pub now: Millis,
+}
+
+impl Walk {
+    pub(super) fn new(sections: impl IntoIterator<Item = Section>) -> Self {
+        let reader = |section| Reader { section, after: Some(START), jobs: VecDeque::new() };
+        Self(sections.into_iter().map(reader).collect())
+    }
+
+    pub(super) async fn next(
+        &mut self,
+        catalog: &dyn Catalog,
+        queue: &str,
+    ) -> Result<Option<WalkPage>> {
+        let mut now = None;
+        for reader in self.0.iter_mut().filter(|reader| reader.jobs.is_empty()) {
+            let Some(after) = reader.after else { continue };
+            let found = catalog.scan(queue, reader.section.clone(), after, STEP).await?;
+            reader.after = found.jobs.last().filter(|_| found.more).map(|job| job.cursor);
+            reader.jobs = found.jobs.into();
+            now = Some(found.now);
+        }
+        let Some(now) = now else { return Ok(None) };
+
+        // A section that has run dry may go on with a job that comes before all that are in hand.
+        let mut jobs = Vec::new();
+        while !self.0.iter().any(Reader::must_read) {
+            let readers = self.0.iter_mut().filter(|reader| !reader.jobs.is_empty());
+            let Some(first) = readers.min_by_key(|reader| reader.jobs[0].cursor) else { break };
+            jobs.extend(first.jobs.pop_front());
+        }
+        Ok(Some(WalkPage { jobs, now }))
+    }
+}
