@@ -1,5 +1,6 @@
 //! Messages that came from the inbox together.
 
+use super::message::Storable;
 use super::received::{Received, Step};
 use futures_util::future::try_join_all;
 use std::collections::VecDeque;
@@ -12,6 +13,16 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// The first messages, as far as they are all to be stored.
+    pub(super) fn storables(&self) -> Vec<&Storable> {
+        let steps = self.left.iter().take(self.most).map(|it| &it.step);
+        let storables = steps.map_while(|step| match step {
+            Step::Store(storable) => Some(storable),
+            _ => None,
+        });
+        storables.collect()
+    }
+
     /// Removes the first `count` messages, and acknowledges them.
     pub(super) async fn ack(&mut self, count: usize) -> lapin::Result<()> {
         try_join_all(self.left.drain(..count).map(Received::ack)).await.map(drop)

@@ -48,6 +48,10 @@ pub(super) struct Storable {
 }
 
 impl Storable {
+    pub(super) fn is_due_soon(&self) -> bool {
+        self.delay < Duration::from_mins(1)
+    }
+
     /// The job has no expiry. A message's `expiration` starts when it reaches its consumer's queue.
     pub(super) fn to_job(&self) -> NewJob<Bytes> {
         let job = NewJob::new(&self.payload)

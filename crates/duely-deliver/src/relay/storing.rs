@@ -6,9 +6,9 @@ use super::ids::{IdUse, compare};
 use super::layout::Layout;
 use super::limits::{BATCH, PAUSE};
 use super::markers::Markers;
-use super::message::Message;
+use super::message::{Message, Storable};
 use super::received::{Received, Step};
-use duely::{Bytes, ErrorKind, Outcome, Queue};
+use duely::{Bytes, ErrorKind, NewJob, Outcome, Queue};
 use duely_amqp::reply::in_time;
 use duely_amqp::{ALARM, Patience, Publisher, Receipt};
 use futures_util::future::join_all;
@@ -90,11 +90,7 @@ impl Storer<'_> {
     }
 
     async fn store(&self, batch: &mut Batch) -> Result<(), Fault> {
-        let jobs = batch.left.iter().take(batch.most).map_while(|it| match &it.step {
-            Step::Store(storable) => Some(storable.to_job()),
-            _ => None,
-        });
-        let jobs: Vec<_> = jobs.collect();
+        let jobs = self.next_jobs(batch).await?;
         let count = jobs.len();
         let error = match self.queue.send_all(jobs).await {
             Ok(sent) => {
@@ -106,8 +102,11 @@ impl Storer<'_> {
         };
         // An error does not say which of the jobs before it found their ids taken.
         batch.ack_created(vec![false; error.stored()]).await?;
+        if error.stored() > 0 {
+            // They are compared at once, before they can run. The error will come again.
+            return Ok(());
+        }
         if !is_bad_input(&error) {
-            batch.most = 1;
             return Err(error.into());
         }
         if count > 1 {
@@ -117,6 +116,25 @@ impl Storer<'_> {
             batch.refuse_first(error.to_string().trim_start_matches("job 1: "));
         }
         Ok(())
+    }
+
+    /// The jobs for one call to the store.
+    async fn next_jobs(&self, batch: &Batch) -> duely::Result<Vec<NewJob<Bytes>>> {
+        let mut run = batch.storables();
+        // If a full queue cut the call short, nothing would show whether such a job was new: it may
+        // have run and gone. So it goes last, where the call's own answer tells.
+        if let Some(index) = run.iter().position(|it| it.id.is_some() && it.is_due_soon())
+            && index + 1 < run.len()
+            && self.has_capacity().await?
+        {
+            run.truncate(index + 1);
+        }
+        Ok(run.into_iter().map(Storable::to_job).collect())
+    }
+
+    async fn has_capacity(&self) -> duely::Result<bool> {
+        let settings = self.queue.settings().await?;
+        Ok(settings.iter().any(|it| it.name == "capacity" && it.value != "off"))
     }
 
     async fn cancel(&self, batch: &mut Batch) -> Result<(), Fault> {

@@ -3,7 +3,7 @@
 use super::{App, BROKER, Sent, YEAR, header, message, text};
 use crate::rig::assert_says;
 use duely::{Duely, JobState, Settings};
-use duely_testbed::Redis;
+use duely_testbed::{Redis, eventually};
 use futures_util::StreamExt;
 use lapin::options::BasicConsumeOptions;
 use std::collections::HashMap;
@@ -51,12 +51,16 @@ async fn a_consumer_that_retries_with_the_headers_it_received_loses_nothing() {
 #[tokio::test]
 async fn a_message_waits_for_the_job_that_is_running_under_its_id() {
     let app = App::new("running").await;
+    app.held.set(Settings::new().setting("lease", "10m")).await.unwrap();
     app.held.send(&b"same"[..]).id("7").header("amqp-routing-key", "order.created").await.unwrap();
     // As another server does while it publishes the job.
     let claimed = app.held.claim(1, Duration::ZERO).await.unwrap();
     let _relay = app.relay().await;
-    app.publish([message("same").id(7).delay(YEAR), message("behind")]).await;
-    assert_eq!(app.receive(1).await, ["behind"]);
+    app.publish([message("same").id(7).delay(YEAR)]).await;
+    let inbox = "duely.relay.running.delayed";
+    eventually("the relay has it", async || app.waiting_in(inbox).await == 0).await;
+    // Time enough to drop it, if the relay were going to.
+    tokio::time::sleep(Duration::from_millis(300)).await;
 
     app.held.settle([(&claimed[0].token, duely::Settle::Done)]).await.unwrap();
     assert_eq!(app.jobs(JobState::Scheduled, 1).await[0].id, "7");
@@ -97,14 +101,14 @@ async fn an_id_that_dedupe_for_still_takes_is_no_silent_loss() {
 }
 
 #[tokio::test]
-async fn a_clash_is_found_in_a_batch_that_fills_the_queue() {
+async fn a_batch_that_fills_the_queue_hides_no_clash_and_doubles_nothing() {
     let app = App::new("filling").await;
     let _relay = app.relay().await;
     app.held.set(Settings::new().capacity(3).setting("paused", true)).await.unwrap();
-    let first = [message(0).id(0), message("clash").id(0)];
-    app.publish(first.into_iter().chain((1..7).map(|n| message(n).id(n)))).await;
-    app.jobs(JobState::Ready, 3).await;
+    let first = [message("later").id("x").delay(YEAR), message("clash").id("x").delay(YEAR)];
+    app.publish(first.into_iter().chain((0..12).map(|n| message(n).id(n)))).await;
+    app.jobs(JobState::Ready, 2).await;
     assert_eq!(app.refused(1).await[0].data, b"clash");
     app.held.resume().await.unwrap();
-    assert_eq!(app.receive(7).await, ["0", "1", "2", "3", "4", "5", "6"]);
+    assert_eq!(app.receive(12).await, (0..12).map(|n| n.to_string()).collect::<Vec<_>>());
 }

@@ -66,6 +66,7 @@ async fn a_held_message_can_be_listed_moved_and_cancelled_by_its_id() {
     app.publish([named("seven", seven.clone()), named("again", seven), named("eight", eight)])
         .await;
 
+    assert_eq!(app.refused(1).await[0].data, b"again");
     assert_eq!(app.jobs(JobState::Scheduled, 2).await[0].payload, "seven");
     assert_eq!(app.held.cancel("order-7").await.unwrap(), Cancel::Cancelled);
     app.held.reschedule("8", Duration::ZERO).await.unwrap();

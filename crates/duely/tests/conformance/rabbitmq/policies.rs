@@ -51,13 +51,14 @@ async fn a_job_that_crashes_its_workers_is_dead_before_a_delivery_limit_drops_it
 #[apply(on_broker)]
 async fn workers_that_come_and_go_use_up_no_delivery_limit(fixture: Fixture) {
     set_policy(&fixture, r#"{"delivery-limit":0}"#);
-    // Each worker stops while the ladder's consumer waits out some of these.
-    let due = |n: u64| NewJob::new(n.to_string()).after(ms(100 + 10 * n));
-    fixture.queue.send_all((0..300).map(due)).await?;
+    let stock = Stock::beside(&fixture).await?;
     let other_queue = || Listener::new("other", async |_: Job<String>| {});
     for _ in 0..10 {
         let mut worker = fixture.work(other_queue()).await;
-        tokio::time::sleep(ms(150)).await;
+        // These are too soon for a rung, so the worker has them in memory when it stops.
+        fixture.queue.send_all((0..30).map(|_| NewJob::new("x").after(ms(300)))).await?;
+        let are_taken = async || stock.look("~ladder1/small").await.message_count() == 0;
+        eventually("the worker has them", are_taken).await;
         worker.stop().await;
     }
     let _worker = fixture.work(other_queue()).await;
