@@ -61,13 +61,12 @@ pub mod testing;
 mod properties;
 
 pub use bytes::Bytes;
-pub use client::duely::Duely;
+pub use client::connection::Duely;
 pub use client::ending::HandlerResult;
-pub use client::import::Imported;
 pub use client::new_job::NewJob;
 pub use client::queue::{
-    Cancel, Claimed, Counts, Filter, KeyInfo, Page, Queue, Reason, Sending, Sent, Settle, Settled,
-    Upcoming, Why,
+    Cancel, Claimed, Counts, Filter, Imported, KeyInfo, Page, Queue, Reason, Sending, Sent, Settle,
+    Settled, Upcoming, Why,
 };
 pub use client::retry::{Retry, give_up, hold_key, move_to_key, retry_in, snooze};
 pub use client::schedule::{Schedule, ScheduleInfo};

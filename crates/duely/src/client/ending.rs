@@ -56,7 +56,8 @@ impl Ending {
     }
 
     pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Self {
-        let (mut text, mut ask) = (String::new(), None);
+        let mut text = String::new();
+        let mut ask = None;
         for cause in std::iter::successors(Some(error), |&cause| cause.source()) {
             ask = ask.or(Ask::of(cause));
             // Many errors already print their source.

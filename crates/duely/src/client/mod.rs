@@ -1,19 +1,20 @@
 //! What a program does with a store: connect, send, inspect, configure and claim.
 
-pub(crate) mod builds;
-pub(crate) mod config;
-pub(crate) mod consumer;
-pub(crate) mod doctor;
-pub(crate) mod duely;
+// Values that need no connection.
+pub(crate) mod declaration;
+pub(crate) mod document;
 pub(crate) mod ending;
-pub(crate) mod import;
-pub(crate) mod journal;
-pub(crate) mod merge;
-pub(crate) mod meter;
 pub(crate) mod new_job;
-pub(crate) mod queue;
-pub(crate) mod restore;
 pub(crate) mod retry;
 pub(crate) mod schedule;
+
+// The connection, and the state that its clones share.
+pub(crate) mod connection;
+
+// All that is done to one queue.
+pub(crate) mod queue;
+
+// What spans several queues.
+pub(crate) mod doctor;
 pub(crate) mod ticker;
 pub(crate) mod topic;

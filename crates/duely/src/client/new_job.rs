@@ -164,7 +164,7 @@ impl Draft {
             }
             (None, true) => {
                 // A secret header says where a job goes, and one payload for two receivers is two
-                // jobs. No key holds a NUL.
+                // jobs. A NUL safely parts them from the key, which cannot hold one.
                 let secrets =
                     self.headers.iter().filter(|(name, _)| crate::model::info::is_secret(name));
                 let secrets = secrets.map(|(name, value)| format!("\0{name}\0{value}"));
@@ -192,7 +192,8 @@ impl Draft {
             due => due.unwrap_or(Due::Default),
         };
         let expires = self.expires.map(When::checked).transpose()?;
-        // Where the two are of one kind, no clock is needed, and a whole batch can be refused.
+        // Two delays, or two times, can be compared without the store's clock. Refusing the job here
+        // lets `send_all` refuse its whole batch. The store checks the other cases.
         let expires_first = match (due, expires) {
             (Due::After(due), Some(Due::After(expires))) => expires <= due,
             (Due::At(due), Some(Due::At(expires))) => expires <= due,

@@ -20,7 +20,7 @@ use std::time::Duration;
 /// ```
 #[derive(Debug)]
 #[must_use = "return this from the handler as its error"]
-pub struct Retry(Request);
+pub struct Retry(AskCause);
 
 /// Fails this attempt, and tries again after `wait` in place of the queue's backoff.
 pub fn retry_in(wait: Duration) -> Retry {
@@ -51,13 +51,13 @@ pub fn give_up(reason: impl fmt::Display) -> Retry {
 
 impl Retry {
     fn new(ask: Ask, text: String) -> Self {
-        Self(Request { ask, text, has_reason: false })
+        Self(AskCause { ask, text, has_reason: false })
     }
 
     /// Gives the reason that is recorded among the job's errors. A snooze or a hold that has
     /// none records nothing.
     pub fn because(self, reason: impl fmt::Display) -> Self {
-        Self(Request { text: reason.to_string(), has_reason: true, ..self.0 })
+        Self(AskCause { text: reason.to_string(), has_reason: true, ..self.0 })
     }
 }
 
@@ -74,8 +74,9 @@ impl Error for Retry {
     }
 }
 
+/// The link of an error's source chain that holds what was asked for.
 #[derive(Debug)]
-struct Request {
+struct AskCause {
     ask: Ask,
     text: String,
     has_reason: bool,
@@ -93,14 +94,14 @@ pub(crate) enum Ask {
 impl Ask {
     /// What this one link of an error's chain asks for, and whether it says why.
     pub(crate) fn of(cause: &(dyn Error + 'static)) -> Option<(Self, bool)> {
-        cause.downcast_ref::<Request>().map(|request| (request.ask.clone(), request.has_reason))
+        cause.downcast_ref::<AskCause>().map(|found| (found.ask.clone(), found.has_reason))
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for AskCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-impl Error for Request {}
+impl Error for AskCause {}

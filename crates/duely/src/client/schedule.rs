@@ -2,9 +2,10 @@
 
 use crate::client::new_job::Draft;
 use crate::model::codec::{Headers, encode_headers};
+use crate::model::id::Spelling;
 use crate::model::time::{self, LATEST, Millis, from_millis, millis, timestamp};
 use crate::store::{Due, Outgoing, ScheduleChange, StoredSchedule, Tick};
-use crate::{Error, Payload, Queue, Result};
+use crate::{Error, Payload, Result};
 use bytes::Bytes;
 use data_encoding::BASE64;
 use duely_syntax::{Cron, format_duration};
@@ -29,7 +30,7 @@ pub(crate) const OWN_SCHEDULE: &str = "listener";
 /// ```
 #[must_use = "a schedule does nothing until it is added to a queue"]
 pub struct Schedule<T> {
-    rule: Rule,
+    rule: ScheduleRule,
     payload: Result<Bytes>,
     key: Option<String>,
     queue: PhantomData<fn() -> T>,
@@ -38,15 +39,15 @@ pub struct Schedule<T> {
 impl<T> Schedule<T> {
     /// Ticks by a cron line of five fields, or six with seconds first, in an IANA time zone.
     pub fn cron(line: &str, zone: &str) -> Self {
-        Self::new(Rule::Cron { line: line.into(), zone: zone.into() })
+        Self::new(ScheduleRule::Cron { line: line.into(), zone: zone.into() })
     }
 
     /// Ticks at a fixed period, first one period from now.
     pub fn every(period: Duration) -> Self {
-        Self::new(Rule::Every(millis(period)))
+        Self::new(ScheduleRule::Every(millis(period)))
     }
 
-    fn new(rule: Rule) -> Self {
+    fn new(rule: ScheduleRule) -> Self {
         Self { rule, payload: Ok(Bytes::new()), key: None, queue: PhantomData }
     }
 
@@ -65,14 +66,15 @@ impl<T> Schedule<T> {
     /// Its stored form, as of the store's time `now`.
     pub(crate) fn stored(
         self,
-        queue: &Queue<Bytes>,
+        spelling: Spelling,
+        max_payload: usize,
         name: &str,
         now: Millis,
     ) -> Result<StoredSchedule> {
         /// Small, since hundreds of schedules are read in one call.
         const MAX_PAYLOAD: usize = 16 * 1024;
         let draft = Draft { key: self.key, ..Draft::new(self.payload) };
-        let job = draft.check(queue.spelling(), MAX_PAYLOAD.min(queue.duely().max_payload()))?;
+        let job = draft.check(spelling, MAX_PAYLOAD.min(max_payload))?;
         let job = TickJob { payload: BASE64.encode(&job.payload), key: job.key };
         job.stored(name, &self.rule.checked()?, now)
     }
@@ -89,18 +91,18 @@ impl<T> std::fmt::Debug for Schedule<T> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Rule {
+pub(crate) enum ScheduleRule {
     Cron { line: String, zone: String },
     Every(Millis),
 }
 
-impl Rule {
+impl ScheduleRule {
     /// Its stored form, if it is one that a user may add.
     pub(crate) fn checked(&self) -> Result<String> {
         if let Self::Cron { line, zone } = self {
             Cron::check(line, zone)?;
         }
-        // Working out a tick is what proves the rule.
+        // Working out a tick refuses a period that is out of range.
         self.after(0, 0)?;
         serde_json::to_string(self).map_err(Error::invalid)
     }
@@ -132,7 +134,7 @@ impl TickJob {
             name: name.into(),
             rule: rule.into(),
             job: serde_json::to_string(self).map_err(Error::invalid)?,
-            next: parse::<Rule>(rule)?.after(now, now)?,
+            next: parse::<ScheduleRule>(rule)?.after(now, now)?,
         })
     }
 
@@ -159,7 +161,7 @@ pub(crate) fn tick(stored: StoredSchedule, now: Millis) -> Result<Tick> {
     let headers = Headers::from([("duely-schedule".into(), stored.name.clone())]);
     Ok(Tick {
         due: stored.next,
-        next: parse::<Rule>(&stored.rule)?.after(stored.next, now)?,
+        next: parse::<ScheduleRule>(&stored.rule)?.after(stored.next, now)?,
         job: Outgoing {
             due: Due::Exactly(stored.next),
             key: job.key.clone(),
@@ -185,11 +187,11 @@ impl ScheduleInfo {
             next: from_millis(stored.next),
         };
         match parse(&stored.rule)? {
-            Rule::Cron { line, zone } => {
+            ScheduleRule::Cron { line, zone } => {
                 info.cron = Some(line);
                 info.tz = Some(zone);
             }
-            Rule::Every(period) => {
+            ScheduleRule::Every(period) => {
                 info.every = Some(format_duration(Duration::from_millis(period)))
             }
         }

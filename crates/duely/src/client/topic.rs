@@ -40,11 +40,21 @@ impl<T> fmt::Debug for Topic<T> {
     }
 }
 
-impl<T> Topic<T> {
-    pub(crate) fn new(duely: Duely, name: &str) -> Self {
-        Self { duely, name: name.into(), payload: PhantomData }
+impl Duely {
+    /// The topic of this name, whose payloads are `T`.
+    pub fn topic<T>(&self, name: impl AsRef<str>) -> Topic<T> {
+        Topic { duely: self.clone(), name: name.as_ref().into(), payload: PhantomData }
     }
 
+    /// Every topic with each queue that is bound to it, sorted.
+    pub async fn bindings(&self) -> Result<Vec<Binding>> {
+        let mut bindings = self.0.store.bindings(None).await?;
+        bindings.sort();
+        Ok(bindings.into_iter().map(|(topic, queue)| Binding { topic, queue }).collect())
+    }
+}
+
+impl<T> Topic<T> {
     /// Sends a copy to each bound queue, all under one id.
     ///
     /// `Ok` means that every copy is stored. An error names the queues that lack theirs; to finish
@@ -56,19 +66,13 @@ impl<T> Topic<T> {
 
     /// Gives `queue` a copy of each later message, until it is unbound.
     pub async fn bind(&self, queue: &str) -> Result<()> {
-        self.set_bound(queue, true).await.map(drop)
+        self.duely.queue::<Bytes>(queue).set_bound(&self.name, true).await.map(drop)
     }
 
     /// Stops copying to `queue`. Returns whether it was bound; RabbitMQ, which does not say,
     /// always gives `true`.
     pub async fn unbind(&self, queue: &str) -> Result<bool> {
-        self.set_bound(queue, false).await
-    }
-
-    async fn set_bound(&self, queue: &str, bound: bool) -> Result<bool> {
-        duely_syntax::check_name("topic", &self.name)?;
-        duely_syntax::check_name("queue", queue)?;
-        self.duely.0.store.bind(&self.name, queue, bound).await
+        self.duely.queue::<Bytes>(queue).set_bound(&self.name, false).await
     }
 }
 
@@ -125,13 +129,18 @@ impl Publishing {
         }
         let bindings = duely.0.store.bindings(Some(topic)).await?;
         let copies = bindings.into_iter().map(|(_, name)| {
-            let (queue, draft) = (duely.queue::<Bytes>(&name), draft.clone());
+            let queue = duely.queue::<Bytes>(&name);
+            let draft = draft.clone();
             async move { (name, queue.send_draft(draft).await) }
         });
-        let (mut queues, mut lacking, mut cause) = (BTreeMap::new(), Vec::new(), None);
+        let mut queues = BTreeMap::new();
+        let mut lacking = Vec::new();
+        let mut cause = None;
         for (name, result) in join_all(copies).await {
             match result {
-                Ok(sent) => drop(queues.insert(name, sent)),
+                Ok(sent) => {
+                    queues.insert(name, sent);
+                }
                 Err(error) => {
                     lacking.push(name);
                     cause = Some(error);

@@ -19,7 +19,7 @@
 
 pub use crate::model::clock::Clock;
 
-use crate::client::journal::Journal;
+use crate::client::connection::Journal;
 use crate::model::time::{LATEST, Millis, Rfc3339, from_millis, millis};
 use crate::worker::Pump;
 use crate::{Duely, JobInfo, Payload, Queue, Result, Worker};

@@ -2,7 +2,7 @@
 
 use super::job::ClaimedJob;
 use super::listener::Listener;
-use crate::client::consumer::Consumer;
+use crate::client::connection::Consumer;
 use crate::client::ending::Ending;
 use crate::model::policy::Policy;
 use duely_syntax::format_duration;

@@ -3,9 +3,9 @@
 use super::blocking;
 use super::job::{ClaimedJob, Job};
 use super::state::{self, States};
-use crate::client::builds::Declaration;
+use crate::client::declaration::Declaration;
 use crate::client::ending::{Ending, HandlerResult};
-use crate::client::schedule::Rule;
+use crate::client::schedule::ScheduleRule;
 use crate::model::codec;
 use crate::model::settings::setting_methods;
 use crate::{Duely, Error, Queue, Result, Settings};
@@ -167,15 +167,15 @@ impl Listener {
 
     /// Makes a job with no payload at each tick of a cron line, in an IANA time zone.
     pub fn cron(self, line: &str, zone: &str) -> Self {
-        self.schedule(Rule::Cron { line: line.into(), zone: zone.into() })
+        self.schedule(ScheduleRule::Cron { line: line.into(), zone: zone.into() })
     }
 
     /// Makes a job with no payload at a fixed period.
     pub fn every(self, period: Duration) -> Self {
-        self.schedule(Rule::Every(crate::model::time::millis(period)))
+        self.schedule(ScheduleRule::Every(crate::model::time::millis(period)))
     }
 
-    fn schedule(mut self, rule: Rule) -> Self {
+    fn schedule(mut self, rule: ScheduleRule) -> Self {
         self.declaration.get_or_insert_default().schedule = Some(rule);
         self
     }

@@ -35,7 +35,8 @@ impl<T> Queue<T> {
         let due = when.into().checked()?;
         let mut bulk = Bulk::new(self, filter, Action::Move(due));
         let now = bulk.begin(false).await?.now;
-        // One time for all, or the jobs of a later call would fall in among those that were left.
+        // A delay becomes one fixed time for the whole action. If each call counted it anew, the
+        // jobs of later calls would get later times, and could land among jobs that were not moved.
         let due = due.resolve(now.micros(), 0);
         bulk.action = Action::Move(Due::Exactly(due));
         bulk.leaves_due_jobs = due <= now.millis();
@@ -100,8 +101,8 @@ struct Bulk {
     action: Action,
     /// Names its freeze, while it has one.
     freeze: Option<u64>,
-    /// A job with a later serial was sent after the action began. One with a later rank was moved or
-    /// revived since, and a walk that met it again would never end.
+    /// The queue's last serial when the action began. A job with a later serial was sent since. One
+    /// with a later rank was moved or revived since, and must be skipped or the walk would not end.
     last_serial: u64,
     /// The jobs that it has moved and that kept their rank, as those that wait for a retry do.
     moved_holders: HashSet<u64>,
@@ -167,7 +168,8 @@ impl Bulk {
         let mut sections = self.filter.waiting_sections();
         let mut count = 0;
         if self.filter.key.is_none() && moves_ready_jobs {
-            // A lane's head is filed under the time when it became that, and so behind its followers.
+            // Move the heads of lanes first. A head is filed under the time when it became the head,
+            // so a walk in due order could meet it after the jobs that follow it.
             count += self.walk([Section::Claimable]).await?;
         } else if sections == [Section::Waiting] {
             sections = vec![Section::Scheduled];
@@ -198,6 +200,7 @@ impl Bulk {
         Ok(count)
     }
 
+    /// Whether the action applies to this job. It notes a holder, so as to take it only once.
     fn takes(&mut self, job: &Listed) -> bool {
         let record = &job.record;
         match self.action {

@@ -1,12 +1,11 @@
 //! Claiming and settling by hand, for consumers that are not a [`Worker`](crate::Worker).
 
 use super::Queue;
-use crate::client::consumer::Consumer;
+use crate::client::connection::Consumer;
 use crate::client::ending::Ending;
-use crate::model::id::Handle;
 use crate::model::time::{self, sleep_until};
 use crate::store::{
-    Claim, Exchange, Exchanged, MAX_JOBS, NUMBER_LIMIT, POLL, Record, Status, Token, Verdict, Watch,
+    Claim, Exchange, Exchanged, MAX_JOBS, NUMBER_LIMIT, POLL, Status, Token, Verdict, Watch,
 };
 use crate::{Error, JobInfo, Result};
 use serde::Serialize;
@@ -139,7 +138,7 @@ impl<T> Queue<T> {
             let wake = claim_at.min(Instant::now() + left().min(POLL));
             tokio::select! {
                 () = &mut stop => return Ok(claimed),
-                () = doze(&mut watch, wake) => {}
+                () = sleep_until_claim(&mut watch, wake) => {}
             }
         }
     }
@@ -152,17 +151,18 @@ impl<T> Queue<T> {
     ) -> Result<(Vec<Claimed>, Instant)> {
         let mut has_ticked = false;
         loop {
-            let answer = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
-            let has_changed = answer.again_once(&mut has_ticked);
-            let (claimed, unfit) = self.hand_out(consumer, answer.reply);
+            let timed = consumer.exchange(self, Exchange { claim, ..Exchange::default() }).await?;
+            let has_changed = timed.again_once(&mut has_ticked);
+            let (claimed, unfit) = self.hand_out(consumer, timed.reply);
             let again = has_changed || !unfit.is_empty();
             if !unfit.is_empty() {
-                // A failure must not lose the jobs in hand. These come round again when they lapse.
-                let burial = Exchange { settle: unfit, ..Exchange::default() };
-                consumer.exchange(self, burial).await.ok();
+                // The claimed jobs must reach the caller even if this fails. The unfit ones are
+                // then claimed again, once their leases have lapsed.
+                let settling = Exchange { settle: unfit, ..Exchange::default() };
+                consumer.exchange(self, settling).await.ok();
             }
             if !claimed.is_empty() || claim.max == 0 || !again {
-                return Ok((claimed, answer.claim_at));
+                return Ok((claimed, timed.claim_at));
             }
         }
     }
@@ -188,7 +188,7 @@ impl<T> Queue<T> {
                 let job =
                     self.info(record, Status::Running { worker: consumer.name().into() }, now);
                 let idempotency_key = job.idempotency_key.clone();
-                let token = spell(token, job.attempt);
+                let token = spell_token(token, job.attempt);
                 claimed.push(Claimed { job, idempotency_key, token, lease_until });
             }
         }
@@ -200,7 +200,7 @@ impl<T> Queue<T> {
         &self,
         jobs: impl IntoIterator<Item = (S, Settle)>,
     ) -> Result<Vec<Settled>> {
-        let parse = |(token, settle): (S, Settle)| Ok((parse(token.as_ref())?, settle));
+        let parse = |(token, settle): (S, Settle)| Ok((parse_token(token.as_ref())?, settle));
         let jobs = jobs.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
         let consumer = self.consumer();
         if jobs.iter().any(|(_, settle)| matches!(settle, Settle::Retry { .. } | Settle::Renew)) {
@@ -220,15 +220,17 @@ impl<T> Queue<T> {
             }
             let reply = consumer.exchange(self, request).await?.reply;
             let mut renewed = reply.renewed.into_iter();
-            answers.extend(jobs.iter().map(|((token, _), settle)| match settle {
-                Settle::Renew => match renewed.next().flatten() {
-                    Some(cancelled) if cancelled.contains(&token.slot) => Settled::Cancelled,
-                    Some(_) => Settled::Ok,
-                    None => Settled::Stale,
-                },
-                _ if reply.stale.contains(token) => Settled::Stale,
-                _ => Settled::Ok,
-            }));
+            for ((token, _), settle) in jobs {
+                answers.push(match settle {
+                    Settle::Renew => match renewed.next().flatten() {
+                        Some(cancelled) if cancelled.contains(&token.slot) => Settled::Cancelled,
+                        Some(_) => Settled::Ok,
+                        None => Settled::Stale,
+                    },
+                    _ if reply.stale.contains(token) => Settled::Stale,
+                    _ => Settled::Ok,
+                });
+            }
         }
         Ok(answers)
     }
@@ -240,33 +242,20 @@ impl<T> Queue<T> {
         let consumer = self.consumer();
         let mut has_ticked = false;
         loop {
-            let answer = consumer.exchange(self, Exchange::default()).await?;
-            if !answer.again_once(&mut has_ticked) {
-                return Ok(answer.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
+            let timed = consumer.exchange(self, Exchange::default()).await?;
+            if !timed.again_once(&mut has_ticked) {
+                return Ok(timed.tick_at.map(|at| at.saturating_duration_since(Instant::now())));
             }
         }
     }
 
-    pub(crate) fn idempotency_key(&self, record: &Record) -> String {
-        let own = Handle::Generated { due: record.sent_at, serial: record.serial };
-        record.idempotency_key.clone().unwrap_or_else(|| self.spelling().id(&own))
-    }
-
     fn consumer(&self) -> Arc<Consumer> {
-        const REMEMBERED: usize = 10_000;
-        let mut consumers = self.duely().0.consumers.lock();
-        if consumers.len() > REMEMBERED {
-            consumers.clear();
-        }
-        consumers
-            .entry(self.name().into())
-            .or_insert_with(|| Consumer::new(self, None, 0, None))
-            .clone()
+        self.duely().0.consumers.of(self.name())
     }
 }
 
 /// Sleeps until `wake`, or until a signal gives reason to claim sooner.
-async fn doze(watch: &mut Watch, mut wake: Instant) {
+async fn sleep_until_claim(watch: &mut Watch, mut wake: Instant) {
     loop {
         let signal = tokio::select! {
             () = sleep_until(wake) => return,
@@ -294,11 +283,11 @@ fn ending(settle: Settle) -> Option<Ending> {
 }
 
 /// The attempt travels in the token, so that any process can work out the backoff.
-fn spell(token: Token, attempt: u32) -> String {
+fn spell_token(token: Token, attempt: u32) -> String {
     format!("{:x}-{:x}-{attempt:x}", token.lease, token.slot)
 }
 
-fn parse(text: &str) -> Result<(Token, u32)> {
+fn parse_token(text: &str) -> Result<(Token, u32)> {
     let numbers = text.splitn(3, '-').map(|part| u64::from_str_radix(part, 16).ok());
     match numbers.collect::<Option<Vec<_>>>().as_deref() {
         Some(&[lease @ ..NUMBER_LIMIT, slot @ ..=0xffff, attempt @ 1..=0xffff_ffff]) => {

@@ -1,11 +1,8 @@
-//! A queue's settings and schedules.
+//! A queue's settings and bindings.
 
 use super::Queue;
-use crate::client::config::Document;
-use crate::client::schedule::OWN_SCHEDULE;
 use crate::model::settings::check_name;
-use crate::store::{MAX_JOBS, ScheduleChange, StoredSchedule, WhichSchedules};
-use crate::{Error, Result, Schedule, ScheduleInfo, Setting, Settings};
+use crate::{Result, Setting, Settings};
 
 impl<T> Queue<T> {
     /// Every setting, with the value in force and who chose it.
@@ -31,7 +28,8 @@ impl<T> Queue<T> {
         let declaring = self.configure(|document| {
             let was_paused = document.is_paused_by_code();
             document.declared = settings.clone();
-            // A `resume` overrode that pause, and must not override the next.
+            // An operator's `resume` overrode the code's pause, which has now ended. If it stayed, it
+            // would override the next pause too.
             if was_paused && !document.is_paused_by_code() {
                 document.operator.0.retain(|name, value| name != "paused" || value == "true");
             }
@@ -75,71 +73,9 @@ impl<T> Queue<T> {
         resuming.await.map(drop)
     }
 
-    /// Adds a schedule, or changes the one of this name.
-    pub async fn schedule(&self, name: &str, schedule: Schedule<T>) -> Result<ScheduleInfo> {
-        duely_syntax::check_name("schedule", name)?;
-        if name == OWN_SCHEDULE {
-            return Err(Error::invalid(
-                "the schedule name `listener` is kept for a listener's own",
-            ));
-        }
-        let catalog = self.catalog("schedules")?;
-        let (_, now) = self.store()?.config(self.name()).await?;
-        let stored = schedule.stored(&self.untyped(), name, now)?;
-        let next =
-            catalog.change_schedule(self.name(), ScheduleChange::Put(stored.clone())).await?;
-        ScheduleInfo::new(
-            self.name(),
-            StoredSchedule { next: next.unwrap_or(stored.next), ..stored },
-        )
-    }
-
-    /// Removes a schedule, and returns whether there was one. Jobs that it has made stay.
-    pub async fn unschedule(&self, name: &str) -> Result<bool> {
-        let remove = ScheduleChange::Remove(name.into());
-        Ok(self.catalog("schedules")?.change_schedule(self.name(), remove).await?.is_some())
-    }
-
-    /// The queue's schedules, by name.
-    pub async fn schedules(&self) -> Result<Vec<ScheduleInfo>> {
-        let catalog = self.catalog("schedules")?;
-        let mut all: Vec<ScheduleInfo> = Vec::new();
-        loop {
-            let after = all.last().map(|last| last.name.clone()).unwrap_or_default();
-            let (page, _) =
-                catalog.schedules(self.name(), WhichSchedules::After(after), MAX_JOBS).await?;
-            if page.is_empty() {
-                return Ok(all);
-            }
-            for stored in page {
-                all.push(ScheduleInfo::new(self.name(), stored)?);
-            }
-        }
-    }
-
-    /// Readies the queue for a send.
-    pub(super) async fn prepare(&self) -> Result<()> {
-        self.store()?;
-        let Some((declaration, done)) = &self.shared.declaration else { return Ok(()) };
-        // Boxed, so that this rare path does not swell the future of every send.
-        let fill_in = || {
-            Box::pin(async {
-                let build = declaration.build(self)?;
-                let config = self.fill_in(&build).await?;
-                if build.settings != Settings::new() || build.topic.is_some() {
-                    self.remember(&config, |declared| declared.sender = Some(build));
-                }
-                Ok::<_, Error>(())
-            })
-        };
-        done.get_or_try_init(fill_in).await?;
-        Ok(())
-    }
-}
-
-impl Document {
-    fn is_paused_by_code(&self) -> bool {
-        let code = Self { operator: Settings::new(), ..self.clone() };
-        code.chosen("paused").is_some_and(|(_, value)| value == "true")
+    /// Binds the queue to a topic, or unbinds it. Returns what the store says of the change.
+    pub(crate) async fn set_bound(&self, topic: &str, bound: bool) -> Result<bool> {
+        duely_syntax::check_name("topic", topic)?;
+        self.store()?.bind(topic, self.name(), bound).await
     }
 }

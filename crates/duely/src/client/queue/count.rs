@@ -96,8 +96,13 @@ impl<T> Queue<T> {
         let tally = self.tally(HORIZONS.len()).await?;
         let ends = HORIZONS.into_iter().map(|end| Some(Duration::from_millis(end))).chain([None]);
         let totals = tally.due_by.into_iter().chain([tally.waiting]);
-        let steps = totals.scan(0, |before, total| Some(total - std::mem::replace(before, total)));
-        Ok(ends.zip(steps).map(|(within, jobs)| Upcoming { within, jobs }).collect())
+        let mut steps = Vec::new();
+        let mut before = 0;
+        for (within, total) in ends.zip(totals) {
+            steps.push(Upcoming { within, jobs: total - before });
+            before = total;
+        }
+        Ok(steps)
     }
 
     async fn tally(&self, horizons: usize) -> Result<Tally> {

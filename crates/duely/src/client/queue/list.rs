@@ -2,12 +2,9 @@
 
 use super::filter::only_in_state;
 use super::{Filter, Queue};
-use crate::model::codec::decode_headers;
-use crate::model::time::{self, Millis, from_millis};
-use crate::store::{
-    Cursor, End, MAX_BYTES, MAX_JOBS, NUMBER_LIMIT, Record, START, Section, Status,
-};
-use crate::{Error, Failure, JobInfo, Result, WorkerInfo};
+use crate::model::time::{self, from_millis};
+use crate::store::{Cursor, End, MAX_BYTES, MAX_JOBS, NUMBER_LIMIT, START, Section};
+use crate::{Error, JobInfo, Result, WorkerInfo};
 use serde::Serialize;
 use std::time::SystemTime;
 
@@ -74,7 +71,8 @@ impl<T> Queue<T> {
         let mut bytes = 0;
         let mut jobs = Vec::new();
         while let Some(current) = sections.get(section) {
-            // A key and a state together are sifted here, and few may pass.
+            // The store cannot select by both a key and a state, nor successors by key. Those jobs
+            // are filtered here, and few of them may match.
             let sifted =
                 filter.key.is_some() && (filter.state.is_some() || *current == Section::Successors);
             // One more than fits, to learn whether there is a next page.
@@ -127,34 +125,6 @@ impl<T> Queue<T> {
     pub async fn workers(&self) -> Result<Vec<WorkerInfo>> {
         let reports = self.catalog("listing workers")?.reports(self.name(), MAX_WORKERS).await?;
         Ok(reports.iter().filter_map(|report| WorkerInfo::parse(report)).collect())
-    }
-
-    pub(crate) fn info(&self, record: Record, status: Status, now: Millis) -> JobInfo {
-        let state = status.state(record.due, now);
-        let (worker, ended_at) = match status {
-            Status::Waiting => (None, None),
-            Status::Running { worker } => (Some(worker), None),
-            Status::Ended(_, at) => (None, Some(from_millis(at))),
-        };
-        let id = self.spelling().id(&record.handle);
-        JobInfo {
-            address: self.spelling().address(&id, record.serial),
-            idempotency_key: self.idempotency_key(&record),
-            id,
-            queue: self.name().into(),
-            state,
-            payload: record.payload,
-            key: record.key,
-            priority: record.priority,
-            headers: decode_headers(&record.headers),
-            due: from_millis(record.due),
-            sent_at: from_millis(record.sent_at),
-            expires_at: record.expires.map(from_millis),
-            attempt: record.attempts.saturating_add(worker.is_some().into()),
-            errors: Failure::decode(&record.errors),
-            ended_at,
-            worker,
-        }
     }
 }
 

@@ -1,30 +1,40 @@
 //! A queue's handle. Each module here gives it one group of methods.
 
+mod builds;
 mod bulk;
 mod change;
 mod claim;
 mod configure;
 mod count;
-mod export;
+mod exchange;
 mod filter;
+mod info;
 mod list;
+mod restore;
+mod room;
+mod schedules;
 mod send;
+mod swap;
+pub(super) mod ticks;
+mod transfer;
 mod walk;
 mod why;
 
 pub use change::Cancel;
 pub use claim::{Claimed, Settle, Settled};
 pub use count::{Counts, Upcoming};
+pub(crate) use exchange::TimedReply;
 pub use filter::Filter;
 pub use list::{KeyInfo, Page};
 pub use send::{Sending, Sent};
+pub use transfer::Imported;
 pub use why::{Reason, Why};
 
-use crate::client::builds::Declaration;
+use crate::client::declaration::Declaration;
 use crate::model::error::unsupported;
 use crate::model::id::Spelling;
-use crate::store::{Broker, Catalog, End, JobRef, Outgoing, Store};
-use crate::{Duely, Error, Priority, Result};
+use crate::store::{Broker, Catalog, JobRef, Store};
+use crate::{Duely, Error, Result};
 use bytes::Bytes;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -45,11 +55,11 @@ use tokio::sync::OnceCell;
 /// # Ok(()) }
 /// ```
 pub struct Queue<T> {
-    shared: Arc<Shared>,
+    inner: Arc<QueueInner>,
     payload: PhantomData<fn() -> T>,
 }
 
-struct Shared {
+struct QueueInner {
     duely: Duely,
     name: Arc<str>,
     name_check: Result<()>,
@@ -58,38 +68,45 @@ struct Shared {
     declaration: Option<(Declaration, OnceCell<()>)>,
 }
 
+impl Duely {
+    /// The queue of this name, whose payloads are `T`. A queue exists from its first use.
+    pub fn queue<T>(&self, name: impl AsRef<str>) -> Queue<T> {
+        Queue::new(self.clone(), name.as_ref(), None)
+    }
+}
+
 impl<T> Queue<T> {
     pub(crate) fn new(duely: Duely, name: &str, declaration: Option<Declaration>) -> Self {
-        let shared = Shared {
+        let inner = QueueInner {
             name_check: duely_syntax::check_name("queue", name).map_err(Error::from),
             spelling: Spelling::new(duely.namespace(), name),
             declaration: declaration.map(|declaration| (declaration, OnceCell::new())),
             name: name.into(),
             duely,
         };
-        Self { shared: Arc::new(shared), payload: PhantomData }
+        Self { inner: Arc::new(inner), payload: PhantomData }
     }
 
     /// The queue's name.
     pub fn name(&self) -> &str {
-        &self.shared.name
+        &self.inner.name
     }
 
     pub(crate) fn duely(&self) -> &Duely {
-        &self.shared.duely
+        &self.inner.duely
     }
 
     pub(crate) fn spelling(&self) -> Spelling {
-        self.shared.spelling
+        self.inner.spelling
     }
 
     pub(crate) fn untyped(&self) -> Queue<Bytes> {
-        Queue { shared: self.shared.clone(), payload: PhantomData }
+        Queue { inner: self.inner.clone(), payload: PhantomData }
     }
 
     /// The only way to the store, so that a bad name never reaches it.
     pub(crate) fn store(&self) -> Result<&dyn Store> {
-        self.shared.name_check.clone()?;
+        self.inner.name_check.clone()?;
         Ok(&*self.duely().0.store)
     }
 
@@ -99,21 +116,6 @@ impl<T> Queue<T> {
 
     pub(crate) fn broker(&self) -> Result<Option<&dyn Broker>> {
         Ok(self.store()?.broker())
-    }
-
-    /// Refuses a job with an option that a broker could only ignore.
-    fn check_support(&self, job: &Outgoing, unique: bool) -> Result<()> {
-        let ended = job.ended();
-        let options = [
-            ("`unique`", unique),
-            ("`replace`", job.replace),
-            ("`once`", job.once),
-            ("keys", job.key.is_some()),
-            ("priorities", job.priority != Priority::Normal),
-            ("keeping jobs that are done", ended.is_some_and(|(end, _)| end != End::Dead)),
-        ];
-        let asked = options.into_iter().find(|&(_, is_asked)| is_asked);
-        asked.map_or(Ok(()), |(option, _)| self.catalog(option).map(drop))
     }
 
     /// Reads an id, or an address.
@@ -129,7 +131,7 @@ impl<T> Queue<T> {
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), payload: PhantomData }
+        Self { inner: self.inner.clone(), payload: PhantomData }
     }
 }
 

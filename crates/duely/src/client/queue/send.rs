@@ -1,17 +1,17 @@
 //! Sending.
 
 use super::Queue;
-use crate::client::merge;
+use super::room::RoomWait;
 use crate::client::new_job::{Draft, EXPIRES_FIRST, job_options};
 use crate::model::id::Handle;
-use crate::model::time::{self, from_millis};
-use crate::store::{Accepted, Outgoing, POLL, Watch, batch_len};
-use crate::{Error, ErrorKind, NewJob, Outcome, Payload, Result};
+use crate::model::time::{self, Millis, from_millis};
+use crate::store::{Accepted, Due, End, Outgoing, Status, batch_len};
+use crate::{Error, ErrorKind, NewJob, Outcome, Payload, Priority, Result, Settings};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use std::collections::VecDeque;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 /// What a send stored.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -89,16 +89,51 @@ impl<T> Queue<T> {
     pub(crate) fn check(&self, draft: Draft) -> Result<Outgoing> {
         let unique = draft.unique;
         let job = draft.check(self.spelling(), self.duely().max_payload())?;
-        self.check_support(&job, unique).map(|()| job)
+        self.check_support(&job, unique)?;
+        Ok(job)
+    }
+
+    /// Refuses a job with an option that a broker could only ignore.
+    fn check_support(&self, job: &Outgoing, unique: bool) -> Result<()> {
+        let ended = job.ended();
+        let options = [
+            ("`unique`", unique),
+            ("`replace`", job.replace),
+            ("`once`", job.once),
+            ("keys", job.key.is_some()),
+            ("priorities", job.priority != Priority::Normal),
+            ("keeping jobs that are done", ended.is_some_and(|(end, _)| end != End::Dead)),
+        ];
+        let asked = options.into_iter().find(|&(_, is_asked)| is_asked);
+        asked.map_or(Ok(()), |(option, _)| self.catalog(option).map(drop))
+    }
+
+    /// Readies the queue for a send.
+    async fn prepare(&self) -> Result<()> {
+        self.store()?;
+        let Some((declaration, done)) = &self.inner.declaration else { return Ok(()) };
+        // Boxed, so that this rare path does not swell the future of every send.
+        let fill_in = || {
+            Box::pin(async {
+                let build = self.build(declaration)?;
+                let config = self.fill_in(&build).await?;
+                if build.settings != Settings::new() || build.topic.is_some() {
+                    self.remember(&config, |declared| declared.sender = Some(build));
+                }
+                Ok::<_, Error>(())
+            })
+        };
+        done.get_or_try_init(fill_in).await?;
+        Ok(())
     }
 
     pub(crate) async fn send_draft(&self, draft: Draft) -> Result<Sent> {
-        let mut room = Room::new(draft.wait);
+        let mut room = RoomWait::new(draft.wait);
         let mut job = self.check(draft)?;
         self.prepare().await?;
         loop {
             job.epoch = self.declared_epoch();
-            let accepted = merge::send(self.duely(), &self.shared.name, job.clone()).await?;
+            let accepted = self.duely().0.merger.send(&self.inner.name, job.clone()).await?;
             if accepted == Accepted::Undeclared {
                 Box::pin(self.restore()).await?;
             } else if !room.wait(self, accepted).await? {
@@ -119,7 +154,8 @@ impl<T> Queue<T> {
         let mut room = None;
         while !jobs.is_empty() {
             let all = jobs.iter().map(|(job, _)| job);
-            // Room comes a little at a time, and the jobs after a refused one travel for nothing.
+            // While the queue is full, send few jobs at a time: the store takes none of those that
+            // follow one it refuses.
             let count = batch_len(all.clone().take(if room.is_some() { 16 } else { usize::MAX }));
             let epoch = self.declared_epoch();
             let batch = all.take(count).map(|job| Outgoing { epoch, ..job.clone() }).collect();
@@ -129,7 +165,7 @@ impl<T> Queue<T> {
                     break;
                 }
                 if !matches!(accepted, Accepted::Stored { .. }) {
-                    let room = room.get_or_insert_with(|| Room::new(jobs[0].1));
+                    let room = room.get_or_insert_with(|| RoomWait::new(jobs[0].1));
                     if room.wait(self, accepted).await? {
                         break;
                     }
@@ -147,8 +183,8 @@ impl<T> Queue<T> {
         let key = job.key.as_deref().unwrap_or_default();
         let (kind, refusal) = match accepted {
             Accepted::Stored { outcome, due, serial } => {
-                if let Some(journal) = &self.duely().0.journal {
-                    journal.note(self, &job, outcome, due, serial);
+                if outcome != Outcome::Kept {
+                    self.add_to_journal(&job, due, serial);
                 }
                 let id = match job.handle.unwrap_or(Handle::Generated { due, serial }) {
                     Handle::Chosen(id) => id,
@@ -173,49 +209,14 @@ impl<T> Queue<T> {
         };
         Err(Error::new(kind, refusal))
     }
-}
 
-/// One job's wait for room.
-struct Room {
-    limit: Duration,
-    waiting: Option<Waiting>,
-}
-
-struct Waiting {
-    watch: Watch,
-    since: Instant,
-    /// A test's clock ends the wait too.
-    on_test_clock: Option<SystemTime>,
-}
-
-impl Room {
-    fn new(limit: Duration) -> Self {
-        Self { limit, waiting: None }
-    }
-
-    /// Returns whether to send the job again.
-    async fn wait<T>(&mut self, queue: &Queue<T>, accepted: Accepted) -> Result<bool> {
-        if self.limit.is_zero() || !matches!(accepted, Accepted::QueueFull | Accepted::KeyFull) {
-            return Ok(false);
-        }
-        let clock = queue.duely().clock();
-        let Some(Waiting { watch, since, on_test_clock }) = &mut self.waiting else {
-            // Room may have come before the watch began, so try again at once.
-            let (since, on_test_clock) = (Instant::now(), clock.map(|clock| clock.now()));
-            let watch = queue.store()?.watch(queue.name()).await?;
-            self.waiting = Some(Waiting { watch, since, on_test_clock });
-            return Ok(true);
-        };
-        let moved =
-            clock.zip(*on_test_clock).and_then(|(it, since)| it.now().duration_since(since).ok());
-        let left = self.limit.saturating_sub(since.elapsed().max(moved.unwrap_or_default()));
-        if left.is_zero() {
-            return Ok(false);
-        }
-        // Expiry makes room without a signal.
-        let pause = left.min(POLL / 5);
-        tokio::time::timeout(pause, async { while !watch.next().await.room {} }).await.ok();
-        watch.clear();
-        Ok(true)
+    /// Does nothing unless the connection is a test harness's.
+    fn add_to_journal(&self, job: &Outgoing, due: Millis, serial: u64) {
+        let Some(journal) = &self.duely().0.journal else { return };
+        let Some(clock) = self.duely().clock() else { return };
+        let now = clock.millis();
+        let job = Outgoing { due: Due::Exactly(due), past: None, ..job.clone() };
+        let record = job.into_record(serial, now * 1000, 0);
+        journal.add(self.info(record, Status::Waiting, now));
     }
 }

@@ -9,16 +9,16 @@ use std::collections::VecDeque;
 const STEP: usize = MAX_JOBS / 2;
 
 /// Some sections, merged in the order of their cursors.
-pub(super) struct Walk(Vec<Reader>);
+pub(super) struct Walk(Vec<SectionReader>);
 
-struct Reader {
+struct SectionReader {
     section: Section,
     /// `None` once the section has ended.
     after: Option<Cursor>,
     jobs: VecDeque<Listed>,
 }
 
-impl Reader {
+impl SectionReader {
     fn must_read(&self) -> bool {
         self.jobs.is_empty() && self.after.is_some()
     }
@@ -32,7 +32,7 @@ pub(super) struct WalkPage {
 
 impl Walk {
     pub(super) fn new(sections: impl IntoIterator<Item = Section>) -> Self {
-        let reader = |section| Reader { section, after: Some(START), jobs: VecDeque::new() };
+        let reader = |section| SectionReader { section, after: Some(START), jobs: VecDeque::new() };
         Self(sections.into_iter().map(reader).collect())
     }
 
@@ -53,7 +53,7 @@ impl Walk {
 
         // A section that has run dry may go on with a job that comes before all that are in hand.
         let mut jobs = Vec::new();
-        while !self.0.iter().any(Reader::must_read) {
+        while !self.0.iter().any(SectionReader::must_read) {
             let readers = self.0.iter_mut().filter(|reader| !reader.jobs.is_empty());
             let Some(first) = readers.min_by_key(|reader| reader.jobs[0].cursor) else { break };
             jobs.extend(first.jobs.pop_front());

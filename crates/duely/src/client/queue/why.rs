@@ -1,6 +1,6 @@
 //! Why a job is where it is.
 
-use super::Queue;
+use super::{Counts, Queue};
 use crate::model::time::{self, Rfc3339};
 use crate::{JobInfo, JobState, Result};
 use serde::Serialize;
@@ -142,7 +142,7 @@ impl<T> Queue<T> {
                 why(Reason::Throttled, sentence, Some(until))
             }
             None => {
-                let (ready, running) = (counts.ready, counts.running);
+                let Counts { ready, running, .. } = counts;
                 let sentence = format!(
                     "Due, and waiting for a free worker: {ready} ready, {running} running."
                 );

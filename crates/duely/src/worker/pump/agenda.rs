@@ -1,6 +1,6 @@
 //! When the store is next worth talking to.
 
-use crate::client::consumer::Answer;
+use crate::client::queue::TimedReply;
 use crate::model::time::Millis;
 use crate::store::{POLL, Signal};
 use std::time::{Duration, Instant};
@@ -63,7 +63,7 @@ impl Agenda {
         }
     }
 
-    pub(super) fn answered(&mut self, now: Instant, answer: &Answer) {
+    pub(super) fn answered(&mut self, now: Instant, answer: &TimedReply) {
         self.failures = 0;
         self.next = answer.reply.next;
         self.claim_at = self.claim_at.min(answer.claim_at);

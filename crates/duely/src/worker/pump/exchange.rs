@@ -2,8 +2,8 @@
 
 use super::holdings::Term;
 use super::{MAX_VERDICTS, Pump};
-use crate::client::consumer::Answer;
 use crate::client::ending::Ending;
+use crate::client::queue::TimedReply;
 use crate::store::{Claim, Exchange, Exchanged, Token};
 use crate::worker::job::{ClaimContext, ClaimedJob};
 use crate::{Error, Result};
@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 
 /// The exchange that is under way.
 pub(super) struct Flight {
-    reply: BoxFuture<'static, Result<Answer>>,
+    reply: BoxFuture<'static, Result<TimedReply>>,
     /// Of the leases that it claims or renews.
     term: Term,
     settled: usize,
@@ -23,7 +23,7 @@ pub(super) struct Flight {
 }
 
 impl Flight {
-    pub(super) fn reply(&mut self) -> impl Future<Output = Result<Answer>> {
+    pub(super) fn reply(&mut self) -> impl Future<Output = Result<TimedReply>> {
         &mut self.reply
     }
 }
@@ -56,13 +56,13 @@ impl Pump {
         });
     }
 
-    fn ask(&self, request: Exchange) -> impl Future<Output = Result<Answer>> + use<> {
+    fn ask(&self, request: Exchange) -> impl Future<Output = Result<TimedReply>> + use<> {
         let consumer = self.consumer.clone();
         let queue = self.queue.clone();
         async move { consumer.exchange(&queue, request).await }
     }
 
-    pub(super) fn land(&mut self, answer: Result<Answer>) -> Result<()> {
+    pub(super) fn land(&mut self, answer: Result<TimedReply>) -> Result<()> {
         let Some(flight) = self.flight.take() else { return Ok(()) };
         let now = Instant::now();
         let mut answer = match answer {

@@ -17,7 +17,7 @@ use super::executor::{Executor, Finished};
 use super::job::ClaimedJob;
 use super::listener::Listener;
 use super::state::States;
-use crate::client::consumer::Consumer;
+use crate::client::connection::Consumer;
 use crate::client::ending::Ending;
 use crate::model::policy::Policy;
 use crate::model::time::sleep_until;
@@ -66,8 +66,8 @@ impl Pump {
         suspects: &Arc<Semaphore>,
     ) -> Result<Self> {
         let queue = duely.queue(&listener.queue);
-        let build = listener.declaration.as_ref().map(|it| it.build(&queue)).transpose()?;
-        let consumer = Consumer::new(&queue, Some(name), listener.concurrency, build);
+        let build = listener.declaration.as_ref().map(|it| queue.build(it)).transpose()?;
+        let consumer = Consumer::new(queue.name(), Some(name), listener.concurrency, build);
         let now = Instant::now();
         Ok(Self {
             executor: Executor::new(listener, consumer.clone()),

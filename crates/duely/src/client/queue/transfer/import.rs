@@ -1,15 +1,10 @@
 //! Sending the jobs of a JSON Lines stream.
 
-mod history;
-mod row;
-
-pub(crate) use history::{PaceRow, StartRow, standing_word, usual_standing};
-
+use super::row::{self, ParsedRow, Takes};
 use crate::store::{End, MAX_BYTES, MAX_JOBS, Outgoing, Paces};
 use crate::{Error, ErrorKind, Outcome, Queue, Result};
 use bytes::Bytes;
 use jiff::tz::TimeZone;
-use row::Takes;
 use serde::Serialize;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -176,7 +171,7 @@ impl Queue<Bytes> {
                 )),
                 Ok(_) => row::parse(&line, zone, takes),
             };
-            let check = |parsed: row::Line| {
+            let check = |parsed: ParsedRow| {
                 let job = parsed.job.map(|draft| self.check(draft)).transpose()?;
                 Ok((job, parsed.paces))
             };

@@ -1,14 +1,22 @@
-//! The connection to a store.
+//! The connection to a store. Each module here is a piece of the state that its clones share.
 
-use crate::client::consumer::Consumer;
-use crate::client::journal::Journal;
-use crate::client::merge::Merger;
-use crate::client::restore::Declarations;
+mod consumer;
+mod declarations;
+mod journal;
+mod merge;
+mod meter;
+
+pub(crate) use consumer::Consumer;
+pub(crate) use declarations::OwnDeclarations;
+pub(crate) use journal::Journal;
+pub(crate) use meter::Outcomes;
+
+use crate::Result;
 use crate::model::clock::Clock;
 use crate::store::{self, Address, Store};
-use crate::{Binding, Queue, Result, Topic};
-use parking_lot::Mutex;
-use std::collections::HashMap;
+use consumer::Consumers;
+use declarations::Declarations;
+use merge::Merger;
 use std::sync::Arc;
 
 /// A connection to one namespace of a store. Cheap to clone.
@@ -24,11 +32,10 @@ use std::sync::Arc;
 pub struct Duely(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    pub store: Box<dyn Store>,
+    pub store: Arc<dyn Store>,
     pub address: Address,
-    pub merger: Merger,
-    /// For [`Queue::claim`], whose callers keep no state of their own.
-    pub consumers: Mutex<HashMap<String, Arc<Consumer>>>,
+    pub merger: Arc<Merger>,
+    pub consumers: Consumers,
     pub declarations: Declarations,
     clock: Option<Clock>,
     pub journal: Option<Journal>,
@@ -61,25 +68,17 @@ impl Duely {
     ) -> Result<Self> {
         let address = Address::parse(url)?;
         let store = store::open(&address, clock.clone()).await;
+        let store = store.map_err(|error| error.context(format!("cannot open {address}")))?;
+        let store: Arc<dyn Store> = store.into();
         Ok(Self(Arc::new(Inner {
-            store: store.map_err(|error| error.context(format!("cannot open {address}")))?,
+            merger: Merger::new(store.clone()),
+            store,
             address,
-            merger: Merger::default(),
-            consumers: Mutex::default(),
+            consumers: Consumers::default(),
             declarations: Declarations::default(),
             clock,
             journal,
         })))
-    }
-
-    /// The queue of this name, whose payloads are `T`. A queue exists from its first use.
-    pub fn queue<T>(&self, name: impl AsRef<str>) -> Queue<T> {
-        Queue::new(self.clone(), name.as_ref(), None)
-    }
-
-    /// The topic of this name, whose payloads are `T`.
-    pub fn topic<T>(&self, name: impl AsRef<str>) -> Topic<T> {
-        Topic::new(self.clone(), name.as_ref())
     }
 
     /// The names of the queues that have been used, sorted.
@@ -87,13 +86,6 @@ impl Duely {
         let mut names = self.0.store.queues().await?;
         names.sort();
         Ok(names)
-    }
-
-    /// Every topic with each queue that is bound to it, sorted.
-    pub async fn bindings(&self) -> Result<Vec<Binding>> {
-        let mut bindings = self.0.store.bindings(None).await?;
-        bindings.sort();
-        Ok(bindings.into_iter().map(|(topic, queue)| Binding { topic, queue }).collect())
     }
 
     /// The namespace.

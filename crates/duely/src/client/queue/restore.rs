@@ -3,12 +3,10 @@
 //! A send or a claim notices the loss before it takes effect, by the epoch of the queue's document.
 //! A task looks for it too, since other processes may use a queue that this one only declared.
 
-use crate::client::config::{Build, Config};
-use crate::client::duely::Inner;
+use crate::client::connection::{Inner, OwnDeclarations};
+use crate::client::document::Config;
 use crate::store::epoch_of;
 use crate::{Duely, Queue, Result, Settings};
-use parking_lot::RwLock;
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -17,45 +15,29 @@ const REST: Duration = Duration::from_secs(1);
 /// Among many queues the looks come less often, and so cost the store about 50 calls a second.
 const REST_PER_QUEUE: Duration = Duration::from_millis(20);
 
-/// What this process has declared, by queue.
-#[derive(Default)]
-pub(crate) struct Declarations(RwLock<HashMap<String, Declared>>);
-
-#[derive(Clone, Default)]
-pub(crate) struct Declared {
-    /// From [`Queue::declare`].
-    pub settings: Settings,
-    /// From a listener that sends.
-    pub sender: Option<Build>,
-    epoch: u64,
-}
-
 impl<T> Queue<T> {
     /// Notes what has just been stored as `config`.
-    pub(crate) fn remember(&self, config: &Config, note: impl FnOnce(&mut Declared)) {
+    pub(crate) fn remember(&self, config: &Config, note: impl FnOnce(&mut OwnDeclarations)) {
         let inner = &self.duely().0;
         if !inner.store.may_restart_empty() {
             return;
         }
-        let mut queues = inner.declarations.0.write();
-        if queues.is_empty() {
+        let is_first = inner.declarations.note(self.name(), epoch_of(config.version), note);
+        if is_first {
             tokio::spawn(watch_for_loss(Arc::downgrade(inner)));
         }
-        // An earlier epoch is kept. If it is not the present one, the rest is still to be restored.
-        let new = || Declared { epoch: epoch_of(config.version), ..Declared::default() };
-        note(queues.entry(self.name().into()).or_insert_with(new));
     }
 
     /// The epoch that the queue's document should have, if this process has declared anything.
     pub(crate) fn declared_epoch(&self) -> Option<u64> {
-        self.duely().0.declarations.0.read().get(self.name()).map(|declared| declared.epoch)
+        self.duely().0.declarations.epoch(self.name())
     }
 
     /// Gives the queue's document, with this process's declarations back in it if they were lost.
     pub(crate) async fn restore(&self) -> Result<Config> {
         let config = self.config().await?;
-        let declarations = &self.duely().0.declarations.0;
-        let declared = declarations.read().get(self.name()).cloned();
+        let declarations = &self.duely().0.declarations;
+        let declared = declarations.get(self.name());
         let Some(declared) = declared.filter(|it| it.epoch != epoch_of(config.version)) else {
             return Ok(config);
         };
@@ -69,9 +51,7 @@ impl<T> Queue<T> {
         if let Some(build) = &declared.sender {
             config = self.fill_in(build).await?;
         }
-        if let Some(declared) = declarations.write().get_mut(self.name()) {
-            declared.epoch = epoch_of(config.version);
-        }
+        declarations.set_epoch(self.name(), epoch_of(config.version));
         Ok(config)
     }
 }
@@ -82,7 +62,7 @@ async fn watch_for_loss(connection: Weak<Inner>) {
     loop {
         tokio::time::sleep(rest).await;
         let Some(duely) = connection.upgrade().map(Duely) else { return };
-        let names: Vec<_> = duely.0.declarations.0.read().keys().cloned().collect();
+        let names = duely.0.declarations.queues();
         rest = REST.max(REST_PER_QUEUE * names.len() as u32);
         for name in names {
             if let Err(error) = duely.queue::<()>(&name).restore().await {

@@ -1,32 +1,18 @@
 //! What every consumer of a queue does around an exchange: follow the settings, make the ticks of
 //! schedules, and make itself known.
 
-use crate::client::config::{Build, Config};
-use crate::client::meter::{Meter, Outcomes};
-use crate::client::ticker;
-use crate::model::report::{SILENCE, default_name};
+use super::ticks;
+use crate::client::connection::{Consumer, Outcomes};
+use crate::client::document::Config;
+use crate::model::report::SILENCE;
 use crate::model::time::{Millis, millis};
-use crate::store::{Exchange, Exchanged, POLL, Stored, epoch_of};
+use crate::store::{Exchange, Exchanged, POLL, epoch_of};
 use crate::{Queue, Result};
 use bytes::Bytes;
-use parking_lot::Mutex;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::task::JoinHandle;
-
-pub(crate) struct Consumer {
-    name: Arc<str>,
-    /// What its listener declares. A guest, and a caller who claims by hand, declare nothing.
-    build: Option<Build>,
-    config: Mutex<Arc<Config>>,
-    meter: Mutex<Meter>,
-    reporting: Mutex<Option<JoinHandle<()>>>,
-    /// Of the callers who wait for a job, only the one who holds this asks the store.
-    pub first_in_line: tokio::sync::Mutex<()>,
-}
 
 /// An exchange's reply, with its times on our clock.
-pub(crate) struct Answer {
+pub(crate) struct TimedReply {
     pub reply: Exchanged,
     /// When a claim is next worth making.
     pub claim_at: Instant,
@@ -38,9 +24,9 @@ pub(crate) struct Answer {
     ticked: bool,
 }
 
-impl Answer {
-    /// As `again`, for a call that must end. A schedule can tick faster than the store answers, so
-    /// only the call's first ticks count.
+impl TimedReply {
+    /// As `again`, for a loop that must end. A schedule can tick faster than the store answers, so
+    /// ticks are a reason to ask again only once. `has_ticked` remembers that across the loop.
     pub(crate) fn again_once(&self, has_ticked: &mut bool) -> bool {
         let ticks_again = self.ticked && *has_ticked;
         *has_ticked |= self.ticked;
@@ -49,37 +35,6 @@ impl Answer {
 }
 
 impl Consumer {
-    pub(crate) fn new<T>(
-        queue: &Queue<T>,
-        name: Option<&str>,
-        concurrency: usize,
-        build: Option<Build>,
-    ) -> Arc<Self> {
-        let name = name.map_or_else(default_name, String::from);
-        let defaults = Config::parse(&Stored::default()).expect("the defaults are valid");
-        let build_id = build.as_ref().map(|build| build.id.clone());
-        Arc::new(Self {
-            meter: Mutex::new(Meter::new(queue.name(), &name, concurrency, build_id)),
-            config: Mutex::new(Arc::new(defaults)),
-            name: name.into(),
-            build,
-            reporting: Mutex::default(),
-            first_in_line: tokio::sync::Mutex::default(),
-        })
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn config(&self) -> Arc<Config> {
-        self.config.lock().clone()
-    }
-
-    pub(crate) fn set_config(&self, config: Config) {
-        *self.config.lock() = Arc::new(config);
-    }
-
     /// Sees that the queue's document has what this process declares, and takes it in.
     pub(crate) async fn declare<T>(&self, queue: &Queue<T>) -> Result<()> {
         let mut config = queue.restore().await?;
@@ -106,7 +61,7 @@ impl Consumer {
         &self,
         queue: &Queue<T>,
         mut request: Exchange,
-    ) -> Result<Answer> {
+    ) -> Result<TimedReply> {
         let holds_jobs = !request.settle.is_empty() || !request.renew.is_empty();
         let is_listening = request.claim.max > 0 || holds_jobs;
         // No job may be claimed without the limits that this process declared.
@@ -143,12 +98,13 @@ impl Consumer {
         let has_test_clock = queue.duely().clock().is_some();
         let local = |time: Millis| {
             let wait = Duration::from_micros((time * 1000).saturating_sub(reply.now));
-            // A test's clock says when it moves.
-            arrived + if has_test_clock && !wait.is_zero() { POLL } else { wait.min(POLL) }
+            // A test's clock does not move by itself, and it wakes the consumers when it is moved.
+            let wait = if has_test_clock && !wait.is_zero() { POLL } else { wait.min(POLL) };
+            arrived + wait
         };
         let claim_at = if again { arrived } else { reply.next.map_or(arrived + POLL, local) };
         let tick_at = reply.next_tick.map(local);
-        Ok(Answer { reply, claim_at, tick_at, again, was_outdated, ticked })
+        Ok(TimedReply { reply, claim_at, tick_at, again, was_outdated, ticked })
     }
 
     /// Makes the ticks that the reply says are due, and returns whether it did.
@@ -164,7 +120,7 @@ impl Consumer {
             }
             Err(error) => {
                 tracing::warn!(queue = queue.name(), %error, "cannot make a schedule's job");
-                reply.next_tick = Some(now + ticker::RETRY);
+                reply.next_tick = Some(now + ticks::RETRY);
                 false
             }
         }
@@ -175,23 +131,11 @@ impl Consumer {
         let mut meter = self.meter.lock();
         let silent_for = reply.now_millis().abs_diff(meter.reported_at());
         let Some(report) = meter.record(outcomes, reply) else { return };
-        // After an outage all workers seem silent. They get one more report's time to speak.
+        // If this worker has been silent, the store may have been down, and then the others seem
+        // dead too. No build is dropped until they have had the time to report again.
         let drops_builds = self.shares_queue() && silent_for < SILENCE;
         let sending = send_report(queue.untyped(), self.reports_as(), report, drops_builds);
         *self.reporting.lock() = Some(tokio::spawn(sending));
-    }
-
-    /// Whether it is a worker, and another build's declaration is in force beside its own.
-    fn shares_queue(&self) -> bool {
-        self.build.is_some() && self.config().document.builds.len() > 1
-    }
-
-    /// Two builds may give their workers one name, and neither may hide the other's report.
-    fn reports_as(&self) -> String {
-        match &self.build {
-            Some(build) => format!("{}/{}", self.name, build.id),
-            None => self.name.to_string(),
-        }
     }
 
     /// Says that this consumer has stopped.
@@ -218,9 +162,9 @@ async fn send_report(queue: Queue<Bytes>, worker: String, report: String, drops_
         if drops_builds {
             queue.drop_gone_builds().await?;
         }
-        Result::Ok(())
+        Result::<()>::Ok(())
     };
-    if let Err::<(), crate::Error>(error) = sending.await {
+    if let Err(error) = sending.await {
         tracing::debug!(queue = queue.name(), %error, "cannot report this worker");
     }
 }

@@ -60,11 +60,11 @@ impl History {
 }
 
 /// How a waiting job stands unless its line says otherwise.
-pub(crate) fn usual_standing(has_key: bool, attempts: u32) -> Standing {
+pub(super) fn usual_standing(has_key: bool, attempts: u32) -> Standing {
     if has_key && attempts > 0 { Standing::Holding } else { Standing::ByDue }
 }
 
-pub(crate) fn standing_word(standing: Standing) -> &'static str {
+pub(super) fn standing_word(standing: Standing) -> &'static str {
     match standing {
         Standing::ByDue => "by_due",
         Standing::Holding => "holding",
@@ -81,13 +81,13 @@ pub(super) fn parse_standing(word: &str) -> Result<Standing> {
 /// A line's `key_pace`. Its times are milliseconds since 1970, as there may be thousands.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct PaceRow {
+pub(super) struct PaceRow {
     held_until: Millis,
     ends: Vec<Millis>,
 }
 
 impl PaceRow {
-    pub(crate) fn new(pace: KeyPace) -> Self {
+    pub(super) fn new(pace: KeyPace) -> Self {
         Self { held_until: pace.hold, ends: pace.ends }
     }
 
@@ -100,10 +100,10 @@ impl PaceRow {
 
 /// One of a line's `rate_starts`: when a claim was made, and how many jobs it started.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct StartRow(Millis, u16);
+pub(super) struct StartRow(Millis, u16);
 
 impl StartRow {
-    pub(crate) fn new((at, count): (Millis, u64)) -> Self {
+    pub(super) fn new((at, count): (Millis, u64)) -> Self {
         Self(at, count.try_into().unwrap_or(u16::MAX))
     }
 

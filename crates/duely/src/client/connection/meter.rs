@@ -23,14 +23,15 @@ impl Outcomes {
     pub(crate) fn of(verdicts: &[(Token, Verdict)]) -> Self {
         let mut counts = Self::default();
         for (_, verdict) in verdicts {
-            *match verdict {
+            let count = match verdict {
                 Verdict::Done => &mut counts.done,
                 Verdict::Retry { .. } => &mut counts.retry,
                 Verdict::Dead { .. } | Verdict::Expired => &mut counts.dead,
                 Verdict::Snooze { .. } => &mut counts.snooze,
                 Verdict::Hold { .. } => &mut counts.hold,
                 Verdict::Release { .. } | Verdict::Assign { .. } => &mut counts.release,
-            } += 1;
+            };
+            *count += 1;
         }
         counts
     }
@@ -38,7 +39,10 @@ impl Outcomes {
 
 impl Outcomes<Counter> {
     fn register(queue: &str) -> Self {
-        let counter = |outcome: &'static str| counter!("duely_outcomes_total", "queue" => queue.to_owned(), "outcome" => outcome);
+        let counter = |outcome: &'static str| {
+            let queue = queue.to_owned();
+            counter!("duely_outcomes_total", "queue" => queue, "outcome" => outcome)
+        };
         Self {
             done: counter("done"),
             retry: counter("retry"),
@@ -101,7 +105,10 @@ impl Meter {
             minutes.drain(..minutes.len().saturating_sub(MINUTES_KEPT));
         }
         self.report.seen = now;
-        (now.abs_diff(self.reported) >= REPORT_EVERY).then(|| self.report_at(now))
+        if now.abs_diff(self.reported) < REPORT_EVERY {
+            return None;
+        }
+        Some(self.report_at(now))
     }
 
     pub(crate) fn reported_at(&self) -> Millis {
@@ -117,6 +124,9 @@ impl Meter {
     /// `None` if it never listened.
     pub(crate) fn last_report(&mut self) -> Option<String> {
         self.report.stopped = true;
-        (self.report.seen > 0).then(|| self.report_at(self.report.seen))
+        if self.report.seen == 0 {
+            return None;
+        }
+        Some(self.report_at(self.report.seen))
     }
 }

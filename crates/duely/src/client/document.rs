@@ -1,13 +1,14 @@
-//! The document that holds a queue's settings, changed by compare-and-set.
+//! The document that holds a queue's settings, in layers.
 
-use crate::client::schedule::own_schedule;
 use crate::model::policy::Policy;
 use crate::model::settings::{DEFAULTS, check_name};
-use crate::model::time::Millis;
-use crate::store::{Stored, Swap, Window, unknown_field, version_after};
-use crate::{Error, Queue, Result, Setting, Settings, Source};
+use crate::store::Stored;
+use crate::{Error, Result, Setting, Settings, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+/// How many builds' order of arrival is remembered.
+const MOST_SEEN: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -59,15 +60,41 @@ impl Document {
         DEFAULTS.map(setting).into()
     }
 
-    fn in_force(&self) -> Settings {
+    pub(crate) fn in_force(&self) -> Settings {
         Settings(self.layers().into_iter().flat_map(|(_, layer)| layer.0.clone()).collect())
+    }
+
+    pub(crate) fn is_paused_by_code(&self) -> bool {
+        let code = Self { operator: Settings::new(), ..self.clone() };
+        code.chosen("paused").is_some_and(|(_, value)| value == "true")
+    }
+
+    pub(crate) fn add_build(&mut self, build: &Build) {
+        // Drop what senders have filled in. A setting that the worker's listener leaves out is meant
+        // to have its default.
+        self.listener = Settings::new();
+        if !self.seen.contains(&build.id) {
+            self.seen.push(build.id.clone());
+            self.seen.drain(..self.seen.len().saturating_sub(MOST_SEEN));
+        }
+        if !self.has_build(&build.id) {
+            self.builds.push(build.clone());
+            self.builds.sort_by_key(|build| self.seen.iter().position(|id| *id == build.id));
+        }
+        if let Some(topic) = build.topic.as_ref().filter(|topic| !self.topics.contains(topic)) {
+            self.topics.push(topic.clone());
+        }
+    }
+
+    pub(crate) fn wants_topic(&self, topic: &str) -> bool {
+        self.builds.iter().any(|build| build.topic.as_deref() == Some(topic))
     }
 
     pub(crate) fn has_build(&self, id: &str) -> bool {
         self.builds.iter().any(|build| build.id == id)
     }
 
-    fn own_schedule(&self) -> Option<&str> {
+    pub(crate) fn own_schedule(&self) -> Option<&str> {
         self.builds.iter().rev().find_map(|build| build.schedule.as_deref())
     }
 }
@@ -79,7 +106,7 @@ pub(crate) struct Config {
     pub document: Document,
     pub policy: Policy,
     /// A field or a setting that a later release stored.
-    unknown: Option<String>,
+    pub unknown: Option<String>,
 }
 
 impl Config {
@@ -108,73 +135,5 @@ fn field_missing_from<'a>(known: &Value, stored: &'a Value) -> Option<&'a String
             .enumerate()
             .find_map(|(index, item)| field_missing_from(&known[index], item)),
         _ => None,
-    }
-}
-
-impl<T> Queue<T> {
-    pub(crate) async fn config(&self) -> Result<Config> {
-        let (stored, _) = self.store()?.config(self.name()).await?;
-        Config::parse(&stored)
-    }
-
-    /// Applies `change` to the newest document.
-    pub(crate) async fn configure(
-        &self,
-        mut change: impl FnMut(&mut Document) + Send,
-    ) -> Result<Config> {
-        loop {
-            let (stored, now) = self.store()?.config(self.name()).await?;
-            let old = Config::parse(&stored)?;
-            let mut document = old.document.clone();
-            change(&mut document);
-            if let Some(new) = self.swap(old, document, now).await? {
-                return Ok(new);
-            }
-        }
-    }
-
-    /// Stores `document`, unless someone else has changed `old`. `now` is the store's time.
-    pub(crate) async fn swap(
-        &self,
-        old: Config,
-        document: Document,
-        now: Millis,
-    ) -> Result<Option<Config>> {
-        if document == old.document {
-            return Ok(Some(old));
-        }
-        if let Some(name) = &old.unknown {
-            return Err(unknown_field(&format!("a field, `{name}`,")));
-        }
-        let policy = Policy::new(&document.in_force())?;
-        let mut schedule = None;
-        if let Some(broker) = self.broker()? {
-            broker.check(&policy)?;
-        } else if document.builds != old.document.builds {
-            schedule = Some(own_schedule(document.own_schedule(), now)?);
-        }
-        let mut rules = policy.rules.clone();
-        if self.duely().clock().is_none() {
-            // A start is counted at the claim, and its handler begins a little later. Without
-            // this allowance, one slow beginning would crowd the next window.
-            for Window(_, length) in &mut rules.rate {
-                *length += (*length / 100).min(10);
-            }
-        }
-        let before = &old.policy.rules;
-        let version = version_after(old.version);
-        let swap = Swap {
-            expected: old.version,
-            new: Stored {
-                version,
-                document: serde_json::to_string(&document).map_err(Error::invalid)?,
-            },
-            key_limits_changed: rules.key_rate != before.key_rate
-                || rules.key_gap != before.key_gap,
-            rules,
-            schedule,
-        };
-        let swapped = self.store()?.swap_config(self.name(), swap).await?;
-        Ok(swapped.then_some(Config { version, document, policy, unknown: None }))
     }
 }

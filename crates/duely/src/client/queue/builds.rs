@@ -3,73 +3,24 @@
 //! A deploy, a rollback or a forgotten sender must not take a limit away from a worker that needs it.
 //! So the declarations of all live workers hold together, and a build's goes only when it has.
 
-use crate::client::config::{Build, Config, Document};
-use crate::client::schedule::Rule;
+use crate::client::declaration::Declaration;
+use crate::client::document::{Build, Config, Document};
 use crate::model::report::Report;
 use crate::model::time::Millis;
-use crate::{Error, Queue, Result, Settings};
-use bytes::Bytes;
-use data_encoding::HEXLOWER;
-use sha2::{Digest, Sha256};
+use crate::{Queue, Result};
 
-/// How many builds' order of arrival is remembered.
-const REMEMBERED: usize = 16;
 /// The most reports that are read to learn which builds are alive. They come newest first.
 const MOST_REPORTS: usize = 2000;
 
-/// What a listener says about its queue.
-#[derive(Clone, Default)]
-pub(crate) struct Declaration {
-    pub settings: Settings,
-    pub topic: Option<String>,
-    pub schedule: Option<Rule>,
-}
-
-impl Declaration {
-    /// Checks it, and gives its stored form.
-    pub(crate) fn build<T>(&self, queue: &Queue<T>) -> Result<Build> {
-        self.settings.check()?;
-        if let Some(topic) = &self.topic {
-            duely_syntax::check_name("topic", topic)?;
-        }
-        if self.schedule.is_some() {
-            queue.catalog("schedules")?;
-        }
-        let mut build = Build {
-            id: String::new(),
-            settings: self.settings.clone(),
-            topic: self.topic.clone(),
-            schedule: self.schedule.as_ref().map(Rule::checked).transpose()?,
-        };
-        let hash = Sha256::digest(serde_json::to_vec(&build).map_err(Error::invalid)?);
-        build.id = HEXLOWER.encode(&hash[..8]);
-        Ok(build)
-    }
-}
-
-impl Document {
-    fn add_build(&mut self, build: &Build) {
-        // The worker is the authority on what its listener does not set, too.
-        self.listener = Settings::new();
-        if !self.seen.contains(&build.id) {
-            self.seen.push(build.id.clone());
-            self.seen.drain(..self.seen.len().saturating_sub(REMEMBERED));
-        }
-        if !self.has_build(&build.id) {
-            self.builds.push(build.clone());
-            self.builds.sort_by_key(|build| self.seen.iter().position(|id| *id == build.id));
-        }
-        if let Some(topic) = build.topic.as_ref().filter(|topic| !self.topics.contains(topic)) {
-            self.topics.push(topic.clone());
-        }
-    }
-
-    fn wants_topic(&self, topic: &str) -> bool {
-        self.builds.iter().any(|build| build.topic.as_deref() == Some(topic))
-    }
-}
-
 impl<T> Queue<T> {
+    /// Checks a listener's declaration against this queue's store, and gives its stored form.
+    pub(crate) fn build(&self, declaration: &Declaration) -> Result<Build> {
+        if declaration.schedule.is_some() {
+            self.catalog("schedules")?;
+        }
+        declaration.build()
+    }
+
     /// For a sender: stores those of its listener's settings that nobody has declared, and binds its
     /// topic. It takes nothing away, and makes no schedule.
     pub(crate) async fn fill_in(&self, build: &Build) -> Result<Config> {
@@ -130,7 +81,7 @@ impl<T> Queue<T> {
 
     async fn bind_topic_of(&self, build: &Build) -> Result<()> {
         if let Some(topic) = &build.topic {
-            self.duely().topic::<Bytes>(topic).bind(self.name()).await?;
+            self.set_bound(topic, true).await?;
         }
         Ok(())
     }
@@ -140,8 +91,7 @@ impl<T> Queue<T> {
             if config.document.wants_topic(&name) {
                 continue;
             }
-            let topic = self.duely().topic::<Bytes>(&name);
-            topic.unbind(self.name()).await?;
+            self.set_bound(&name, false).await?;
             // It is forgotten last, so that the next start finishes what a crash here leaves.
             let forget = |document: &mut Document| {
                 if !document.wants_topic(&name) {
@@ -151,7 +101,7 @@ impl<T> Queue<T> {
             config = self.configure(forget).await?;
             // A worker that wants it has started meanwhile, and we may have undone its binding.
             if config.document.wants_topic(&name) {
-                topic.bind(self.name()).await?;
+                self.set_bound(&name, true).await?;
             }
         }
         Ok(config)

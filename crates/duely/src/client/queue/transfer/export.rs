@@ -1,8 +1,8 @@
 //! Writing out a queue, so that one that imports it behaves as this one would have.
 
-use super::walk::Walk;
-use super::{Filter, Queue};
-use crate::client::import::{PaceRow, StartRow, standing_word, usual_standing};
+use super::history::{PaceRow, StartRow, standing_word, usual_standing};
+use crate::client::queue::walk::Walk;
+use crate::client::queue::{Filter, Queue};
 use crate::model::id::Handle;
 use crate::model::time::Millis;
 use crate::store::{Catalog, End, Listed, MAX_JOBS, Paces, START, Section, Standing, Status};
@@ -77,7 +77,7 @@ struct Export {
 }
 
 #[derive(Serialize)]
-struct Line<J> {
+struct ExportedRow<J> {
     #[serde(flatten)]
     job: J,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +90,7 @@ struct Line<J> {
     rate_starts: Vec<StartRow>,
 }
 
-impl<J> Line<J> {
+impl<J> ExportedRow<J> {
     fn of(job: J) -> Self {
         Self { job, standing: None, lapses: None, key_pace: None, rate_starts: Vec::new() }
     }
@@ -184,7 +184,8 @@ impl Export {
                     continue;
                 }
                 if !keeps_front(&job) {
-                    // A head is filed under the time when it became that.
+                    // A lane's head is filed under the time when it became the head, which may be
+                    // later than the due times of the jobs behind it.
                     if job.cursor.0 != job.record.due {
                         self.write_early(job, page.now).await?;
                     }
@@ -232,7 +233,7 @@ impl Export {
     async fn write_job(&mut self, job: Listed, now: Millis) -> Result<()> {
         let Listed { record, status, .. } = &job;
         let is_running = matches!(status, Status::Running { .. });
-        // Neither would run again here.
+        // A running job that was cancelled or replaced would not run again, so it is left out.
         let is_over = is_running && (record.cancelled || self.replaced.contains(&record.handle));
         if is_over || !self.filter.matches(&job, now) || self.written_early.contains(&record.serial)
         {
@@ -250,7 +251,7 @@ impl Export {
 
         let info = self.queue.info(job.record, job.status, now);
         let job = info.exported(is_remembered);
-        self.push(&Line { job, standing, lapses, key_pace, rate_starts })?;
+        self.push(&ExportedRow { job, standing, lapses, key_pace, rate_starts })?;
         self.hand_on(CHUNK).await;
         Ok(())
     }
@@ -260,7 +261,7 @@ impl Export {
         if self.starts.len() > MAX_JOBS {
             let starts = std::mem::take(&mut self.starts);
             for some in starts.chunks(MAX_JOBS) {
-                self.push(&Line { rate_starts: some.into(), ..Line::of(()) }).ok();
+                self.push(&ExportedRow { rate_starts: some.into(), ..ExportedRow::of(()) }).ok();
             }
         }
         std::mem::take(&mut self.starts)
@@ -270,10 +271,13 @@ impl Export {
     async fn write_paces_left(&mut self) -> Result<()> {
         let rate_starts = self.take_starts();
         if !rate_starts.is_empty() {
-            self.push(&Line { rate_starts, ..Line::of(()) })?;
+            self.push(&ExportedRow { rate_starts, ..ExportedRow::of(()) })?;
         }
         for (key, pace) in std::mem::take(&mut self.paces) {
-            self.push(&Line { key_pace: Some(pace), ..Line::of(BTreeMap::from([("key", key)])) })?;
+            self.push(&ExportedRow {
+                key_pace: Some(pace),
+                ..ExportedRow::of(BTreeMap::from([("key", key)]))
+            })?;
             self.hand_on(CHUNK).await;
         }
         Ok(())

@@ -39,13 +39,13 @@ pub(super) enum Takes {
 
 /// What one line holds. A blank one holds nothing.
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct ParsedRow {
     pub job: Option<Draft>,
     pub paces: Paces,
 }
 
 /// No error quotes the line, since it may hold a secret header.
-pub(super) fn parse(line: &[u8], zone: &TimeZone, takes: Takes) -> Result<Line> {
+pub(super) fn parse(line: &[u8], zone: &TimeZone, takes: Takes) -> Result<ParsedRow> {
     let line = std::str::from_utf8(line).map_err(|error| {
         let byte = error.valid_up_to() + 1;
         Error::invalid(format!("byte {byte} is not UTF-8; save the file as UTF-8"))
@@ -53,7 +53,7 @@ pub(super) fn parse(line: &[u8], zone: &TimeZone, takes: Takes) -> Result<Line> 
     // Files that were joined have a byte-order mark in the middle.
     let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     if line.is_empty() {
-        return Ok(Line::default());
+        return Ok(ParsedRow::default());
     }
     let Entries(entries) = serde_json::from_str(line).map_err(|error| not_a_row(line, &error))?;
     let mut row = Row::new();
@@ -185,7 +185,7 @@ impl Row {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Line> {
+    fn finish(mut self) -> Result<ParsedRow> {
         if let Some(pace) = self.key_pace {
             let key =
                 self.draft.key.clone().ok_or_else(|| Error::invalid("`key_pace` needs a `key`"))?;
@@ -195,11 +195,11 @@ impl Row {
         let is_only_paces =
             self.payload.is_none() && self.draft.id.is_none() && self.paces != Paces::default();
         if is_only_paces {
-            return Ok(Line { job: None, paces: self.paces });
+            return Ok(ParsedRow { job: None, paces: self.paces });
         }
         self.draft.payload = self.payload.ok_or_else(|| Error::invalid("it has no `payload`"));
         self.draft.past = self.history.into_past(self.draft.key.is_some()).map(Box::new);
-        Ok(Line { job: Some(self.draft), paces: self.paces })
+        Ok(ParsedRow { job: Some(self.draft), paces: self.paces })
     }
 }
 
