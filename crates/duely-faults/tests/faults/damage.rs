@@ -140,3 +140,23 @@ async fn damage_to_a_queues_own_record_is_a_clear_error_that_spares_other_queues
         assert_eq!(texts(&drain(&other).await), ["fine"]);
     }
 }
+
+#[tokio::test]
+async fn on_redis_damage_to_a_state_lane_or_lease_is_not_called_a_bug() {
+    let cut_all = |key| {
+        format!(
+            "for _, name in ipairs(redis.call('HKEYS', 'duely:{{default/q}}:{key}')) do
+               if name ~= 'counters' then redis.call('HSET', 'duely:{{default/q}}:{key}', name, 'x') end
+             end"
+        )
+    };
+    for key in ["meta", "keys", "leases"] {
+        let store = Store::redis();
+        let queue = store.on(&Clock::default()).await.queue("q");
+        send_three(&queue, Some("k")).await;
+        let claimed = queue.claim(1, Duration::ZERO).await.unwrap();
+        store.tamper(&cut_all(key));
+        let error = queue.settle([(&claimed[0].token, Settle::Done)]).await.unwrap_err();
+        assert!(error.to_string().contains("the store holds a damaged"), "{key}: {error}");
+    }
+}

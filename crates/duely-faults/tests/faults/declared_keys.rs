@@ -1,6 +1,7 @@
 //! A Cluster lets a script touch an undeclared key of the same slot, until that slot moves.
 
-use crate::fixtures::{assert_whole, clock, fill};
+use crate::fixtures::{assert_whole, clock, fill, restore};
+use crate::redis_migration::FORMAT_1;
 use crate::stores::Store;
 use duely::Filter;
 use redis::{FromRedisValue, cmd};
@@ -17,6 +18,9 @@ async fn scripts_touch_only_the_keys_that_they_declare() {
     let duely = store.on(&clock).await;
     assert_whole(&duely, &clock).await;
     duely.queue::<String>("q").purge(&Filter::all()).await.unwrap();
+    redis.run::<()>("FLUSHALL", "SYNC");
+    restore(redis, FORMAT_1);
+    store.on(&clock).await;
     cmd("ECHO").arg("the end").exec(&mut redis.connection()).unwrap();
 
     let (mut call, mut touched) = (String::new(), 0);

@@ -52,6 +52,8 @@ pub(crate) async fn fill(store: &Store) {
     run(&queue, named("done"), Some(Settle::Done)).await;
     run(&queue, named("dead"), Some(Settle::Dead("no such order".into()))).await;
     run(&queue, named("retrying").key("lane"), Some(retry)).await;
+    let snooze = Settle::Snooze { after: HOUR, reason: None };
+    run(&queue, named("expiring").expires_in(MINUTE), Some(snooze)).await;
     run(&queue, NewJob::new("running"), None).await;
     run(&queue, named("replaced"), None).await;
     queue.send("successor").id("replaced").replace().after(MINUTE * 3).await.unwrap();
@@ -61,7 +63,6 @@ pub(crate) async fn fill(store: &Store) {
     let filed = [
         named("behind").key("lane"),
         named("urgent").priority(Priority::High).header("trace", "abc"),
-        named("expiring").after(HOUR).expires_in(MINUTE),
         NewJob::new(large()).unique().after(MINUTE * 4),
     ];
     queue.send_all(filed).await.unwrap();
@@ -166,7 +167,7 @@ fn dump(redis: &Redis) -> String {
     text
 }
 
-fn restore(redis: &Redis, text: &str) {
+pub(crate) fn restore(redis: &Redis, text: &str) {
     for line in text.lines() {
         let words: Vec<_> = line.split(' ').collect();
         let values: Vec<_> =

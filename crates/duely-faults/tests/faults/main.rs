@@ -7,5 +7,6 @@ mod confined;
 mod damage;
 mod declared_keys;
 mod fixtures;
+mod redis_migration;
 mod short_runs;
 mod stores;

@@ -187,11 +187,14 @@ impl Draft {
                 )));
             }
         }
-        let due = match self.when.map(When::checked).transpose()? {
-            Some(Due::At(time)) if self.past.is_some() => Due::Exactly(time),
-            due => due.unwrap_or(Due::Default),
+        let has_past = self.past.is_some();
+        let check_time = |when: When| match when.checked()? {
+            // A job from another queue keeps its times, even past ones.
+            Due::At(time) if has_past => Ok::<_, Error>(Due::Exactly(time)),
+            time => Ok(time),
         };
-        let expires = self.expires.map(When::checked).transpose()?;
+        let due = self.when.map(check_time).transpose()?.unwrap_or(Due::Default);
+        let expires = self.expires.map(check_time).transpose()?;
         // Two delays, or two times, can be compared without the store's clock. Refusing the job here
         // lets `send_all` refuse its whole batch. The store checks the other cases.
         let expires_first = match (due, expires) {
@@ -199,7 +202,7 @@ impl Draft {
             (Due::At(due), Some(Due::At(expires))) => expires <= due,
             _ => false,
         };
-        if expires_first && self.past.is_none() {
+        if expires_first && !has_past {
             return Err(Error::invalid(EXPIRES_FIRST));
         }
         Ok(Outgoing {

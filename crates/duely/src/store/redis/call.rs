@@ -84,7 +84,7 @@ impl Redis {
             let keys = script.keys.iter().map(|name| self.key(queue, name));
             let mut call = self.call(script, keys.chain([last_key]), script.keys.len() + 1);
             let reply = self.eval(script, arguments(&mut call), durability).await?;
-            if has_slots || !has_code(&reply, "CROSSSLOT") {
+            if has_slots || !reply.as_ref().is_err_and(is_about_slots) {
                 return Ok(reply);
             }
             // Some hosted servers are clusters behind one address.
@@ -162,6 +162,13 @@ impl Redis {
 
 fn has_code(reply: &RedisResult<Value>, code: &str) -> bool {
     reply.as_ref().is_err_and(|error| error.code() == Some(code))
+}
+
+/// Each proxy has its own words for refusing keys of two slots.
+fn is_about_slots(error: &RedisError) -> bool {
+    let text = error.to_string().to_lowercase();
+    let script_has_run = text.contains("user_script");
+    text.contains("slot") && !script_has_run
 }
 
 /// Knows the codes that `fail` in `base.lua` is called with. One word follows each.

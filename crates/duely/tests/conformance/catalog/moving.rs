@@ -151,3 +151,14 @@ async fn the_error_for_a_bad_row_never_quotes_a_secret(fixture: Clocked) {
         assert!(!error.to_string().contains("hunter"), "{error}");
     }
 }
+
+#[apply(every_catalog)]
+async fn a_job_that_expired_long_ago_keeps_its_times(fixture: Clocked) {
+    fixture.queue.send("a").id("a").expires_in(secs(10)).await?;
+    let old = fixture.at(40_000).job("a").await;
+    let new = moved(&fixture, "attempts=3").await?.job("a").await;
+    assert_eq!(
+        (new.state, new.expires_at, new.ended_at),
+        (old.state, old.expires_at, old.ended_at)
+    );
+}

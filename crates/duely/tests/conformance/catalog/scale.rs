@@ -20,10 +20,10 @@ async fn ten_thousand_lapsed_jobs_are_all_recovered(fixture: Clocked) {
 }
 
 #[apply(every_catalog)]
-async fn a_thousand_running_jobs_are_all_cancelled(fixture: Clocked) {
-    fixture.queue.send_all((0..1000).map(|_| NewJob::new("a"))).await?;
+async fn ten_thousand_running_jobs_are_all_cancelled(fixture: Clocked) {
+    fixture.queue.send_all((0..10_000).map(|_| NewJob::new("a"))).await?;
     while !fixture.claim().await.is_empty() {}
-    assert_eq!(fixture.queue.cancel_all(&Filter::all().state(JobState::Running)).await?, 1000);
+    assert_eq!(fixture.queue.cancel_all(&Filter::all().state(JobState::Running)).await?, 10_000);
     assert_eq!(fixture.at(30_000).counts().await, [0; 5]);
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod cluster;
 mod costs;
+mod formats;
 mod load;
 mod network;
 mod recovery;

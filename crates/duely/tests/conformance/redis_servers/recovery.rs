@@ -44,6 +44,23 @@ async fn a_worker_declares_its_queue_again_after_a_wipe() -> anyhow::Result<()> 
 }
 
 #[tokio::test]
+async fn no_send_or_claim_after_a_wipe_escapes_the_limits_that_its_process_declared()
+-> anyhow::Result<()> {
+    let server = Redis::start_with(&["--appendonly", "no"]);
+    let fixture = Fixture::open(&server.url()).await;
+    fixture.queue.declare(Settings::new().capacity(3).rate("2/1h")).await?;
+
+    server.run::<()>("FLUSHALL", "SYNC");
+    let sending = fixture.queue.send_all(["a", "b", "c", "d"].map(NewJob::new));
+    assert_eq!(refused(sending.await, ErrorKind::Full, &["capacity"]).stored(), 3);
+
+    server.run::<()>("FLUSHALL", "SYNC");
+    fixture.elsewhere().await.send("a b c").await;
+    assert_eq!(fixture.queue.claim(10, Duration::ZERO).await?.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
 async fn shutdown_ends_though_the_store_is_stopped_and_the_job_runs_later() {
     for stop in [Redis::kill, Redis::freeze] {
         let server = Redis::start();
