@@ -8,6 +8,7 @@ use duely_testbed::eventually;
 use futures_util::future::join_all;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::FieldTable;
+use std::time::Duration;
 
 fn cancel(id: impl ToString) -> Sent {
     message("").header("x-duely-cancel", text(&id.to_string()))
@@ -50,9 +51,8 @@ async fn any_server_can_catch_up_and_another_takes_over_from_one_that_stops() {
     let second = relay_of(&app);
     let reader = app.start(first.clone()).await;
     let _standby = app.start(second.clone()).await;
-    eventually("both listen for replies", async || {
-        let queues = BROKER.ctl(&["list_consumers", "queue_name"]);
-        queues.matches("duely.relay.turns.delayed/replies/").count() == 2
+    eventually("the second hears of its markers", async || {
+        matches!(tokio::time::timeout(Duration::from_secs(2), second.catch_up()).await, Ok(Ok(())))
     })
     .await;
     // A queue of the application's own, which must see no marker.
