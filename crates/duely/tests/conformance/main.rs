@@ -14,6 +14,7 @@ mod doctor;
 mod every_store;
 mod fixture;
 mod harness;
+mod import_memory;
 mod probe;
 mod rabbitmq;
 mod redis_servers;

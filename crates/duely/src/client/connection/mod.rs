@@ -2,12 +2,14 @@
 
 mod consumer;
 mod declarations;
+mod import_budget;
 mod journal;
 mod merge;
 mod meter;
 
 pub(crate) use consumer::Consumer;
 pub(crate) use declarations::OwnDeclarations;
+pub(crate) use import_budget::Share;
 pub(crate) use journal::Journal;
 pub(crate) use meter::Outcomes;
 
@@ -16,6 +18,7 @@ use crate::model::clock::Clock;
 use crate::store::{self, Address, Store};
 use consumer::Consumers;
 use declarations::Declarations;
+use import_budget::ImportBudget;
 use merge::Merger;
 use std::sync::Arc;
 
@@ -37,6 +40,7 @@ pub(crate) struct Inner {
     pub merger: Arc<Merger>,
     pub consumers: Consumers,
     pub declarations: Declarations,
+    pub import_budget: ImportBudget,
     clock: Option<Clock>,
     pub journal: Option<Journal>,
 }
@@ -76,6 +80,7 @@ impl Duely {
             address,
             consumers: Consumers::default(),
             declarations: Declarations::default(),
+            import_budget: ImportBudget::new(),
             clock,
             journal,
         })))
@@ -96,6 +101,12 @@ impl Duely {
     /// The largest payload that a send accepts, in bytes.
     pub fn max_payload(&self) -> usize {
         self.0.address.max_payload
+    }
+
+    /// The longest line that an [import](crate::Queue::import) accepts, in bytes.
+    pub fn max_import_line(&self) -> usize {
+        // JSON spends up to six bytes on one, and a row has headers and errors too.
+        6 * self.max_payload() + (256 << 10)
     }
 
     pub(crate) fn clock(&self) -> Option<&Clock> {

@@ -1,13 +1,13 @@
 //! Sending the jobs of a JSON Lines stream.
 
+use super::batch::Batch;
 use super::row::{self, ParsedRow, Takes};
-use crate::store::{End, MAX_BYTES, MAX_JOBS, Outgoing, Paces};
+use crate::client::connection::Share;
+use crate::store::{End, Outgoing, Paces};
 use crate::{Error, ErrorKind, Outcome, Queue, Result};
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use std::collections::VecDeque;
-use std::time::Duration;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::sync::mpsc;
 
@@ -30,39 +30,6 @@ impl Imported {
     }
 }
 
-#[derive(Default)]
-struct Batch {
-    jobs: VecDeque<(Outgoing, Duration)>,
-    /// The line of each job.
-    lines: Vec<u64>,
-    /// What the limits of the old queue remembered.
-    paces: Paces,
-    /// The number of its first line.
-    first_line: Option<u64>,
-    bytes: usize,
-}
-
-impl Batch {
-    fn add(&mut self, job: Option<Outgoing>, paces: Paces, line: u64, bytes: usize) {
-        if job.is_none() && paces == Paces::default() {
-            return;
-        }
-        if let Some(job) = job {
-            self.jobs.push_back((job, Duration::ZERO));
-            self.lines.push(line);
-        }
-        self.paces.keys.extend(paces.keys);
-        self.paces.starts.extend(paces.starts);
-        self.first_line.get_or_insert(line);
-        self.bytes += bytes;
-    }
-
-    fn has_room(&self) -> bool {
-        let most = self.jobs.len().max(self.paces.keys.len()).max(self.paces.starts.len());
-        most < MAX_JOBS && self.bytes < MAX_BYTES
-    }
-}
-
 /// The line at which an import stops, and why.
 type Stop = (u64, Error);
 
@@ -74,6 +41,9 @@ impl Queue<Bytes> {
     /// Or it is a line of an [`export`](Self::export) or a serialized [`JobInfo`](crate::JobInfo),
     /// which arrives whole: with its state, times, attempts and errors. A payload that is not a
     /// string is taken as its exact JSON text, and a time with no offset is read in `zone`.
+    ///
+    /// All the imports of a connection together hold at most 16 MiB of rows that wait for the
+    /// store, beside the line that each is reading.
     ///
     /// `progress` hears the totals after each batch. A bad row ends the import: the error names its
     /// line, the rows before it are stored, and [`Error::stored`] counts them.
@@ -137,21 +107,21 @@ impl Queue<Bytes> {
         }
     }
 
-    async fn read_rows(
-        &self,
+    async fn read_rows<'a>(
+        &'a self,
         mut input: impl AsyncBufRead + Unpin,
         zone: &TimeZone,
         takes: Takes,
-        batches: mpsc::Sender<Batch>,
+        batches: mpsc::Sender<Batch<'a>>,
     ) -> Result<(), Stop> {
-        // JSON spends up to six bytes on one, and a row has headers and errors too.
-        let longest = 6 * self.duely().max_payload() + (256 << 10);
+        let longest = self.duely().max_import_line();
         let mut batch = Batch::default();
         let mut line = Vec::new();
         let mut number = 1;
         let ended = loop {
             let mut input = (&mut input).take((longest + 1).saturating_sub(line.len()) as u64);
-            // A batch leaves when it is full, or as soon as the input makes it wait.
+            // A batch leaves when it is full, or as soon as the input makes it wait. So an import
+            // whose input trickles in keeps none of the budget from the others.
             let read = tokio::select! {
                 biased;
                 read = input.read_until(b'\n', &mut line), if batch.has_room() => read,
@@ -160,23 +130,15 @@ impl Queue<Bytes> {
                     continue;
                 }
             };
-            let parsed = match read {
-                Err(error) => Err(Error::invalid(error)),
+            match read {
+                Err(error) => break Err((number, Error::invalid(error))),
                 Ok(_) if line.is_empty() => break Ok(()),
-                Ok(_) if line.len() > longest => Err(Error::new(
-                    ErrorKind::TooLarge,
-                    format!(
-                        "it is over the limit of {longest} bytes; put each job on its own line"
-                    ),
-                )),
-                Ok(_) => row::parse(&line, zone, takes),
-            };
-            let check = |parsed: ParsedRow| {
-                let job = parsed.job.map(|draft| self.check(draft)).transpose()?;
-                Ok((job, parsed.paces))
-            };
-            match parsed.and_then(check) {
-                Ok((job, paces)) => batch.add(job, paces, number, line.len()),
+                Ok(_) if line.len() > longest => break Err((number, too_long(longest))),
+                Ok(_) => {}
+            }
+            let share = self.share_for(&line, &mut batch, &batches).await;
+            match self.checked_row(&line, zone, takes) {
+                Ok((job, paces)) => batch.add(job, paces, number, line.len(), share),
                 Err(error) => break Err((number, error)),
             }
             line.clear();
@@ -184,14 +146,39 @@ impl Queue<Bytes> {
             line.shrink_to(64 << 10);
             number += 1;
         };
-        if batch.first_line.is_some() {
-            batches.send(batch).await.ok();
-        }
+        batch.hand_on(&batches).await;
         ended
     }
 
-    async fn store_rows(&self, batch: Batch, imported: &mut Imported) -> Result<(), Stop> {
-        // Before the jobs, or a worker could start one that its key's limits should hold back.
+    /// Takes from the connection's budget what the row of this line will need until it is stored.
+    async fn share_for<'a>(
+        &'a self,
+        line: &[u8],
+        batch: &mut Batch<'a>,
+        batches: &mpsc::Sender<Batch<'a>>,
+    ) -> Share<'a> {
+        let budget = &self.duely().0.import_budget;
+        let bytes = line.len() + size_of::<Outgoing>();
+        if let Some(share) = budget.try_take(bytes) {
+            return share;
+        }
+        batch.hand_on(batches).await;
+        budget.take(bytes).await
+    }
+
+    fn checked_row(
+        &self,
+        line: &[u8],
+        zone: &TimeZone,
+        takes: Takes,
+    ) -> Result<(Option<Outgoing>, Paces)> {
+        let ParsedRow { job, paces } = row::parse(line, zone, takes)?;
+        let job = job.map(|draft| self.check(draft)).transpose()?;
+        Ok((job, paces))
+    }
+
+    async fn store_rows(&self, batch: Batch<'_>, imported: &mut Imported) -> Result<(), Stop> {
+        // The paces go first, or a worker could start a job that its key's limits should hold back.
         let restored = self.restore_paces(batch.paces).await;
         restored.map_err(|error| (batch.first_line.unwrap_or(1), error))?;
 
@@ -218,6 +205,11 @@ impl Queue<Bytes> {
             _ => Ok(()),
         }
     }
+}
+
+fn too_long(limit: usize) -> Error {
+    let message = format!("it is over the limit of {limit} bytes; put each job on its own line");
+    Error::new(ErrorKind::TooLarge, message)
 }
 
 fn stopped((line, error): Stop, stored: u64) -> Error {

@@ -1,5 +1,6 @@
 //! Jobs in and out as JSON Lines.
 
+mod batch;
 mod export;
 mod history;
 mod import;
