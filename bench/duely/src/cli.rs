@@ -1,6 +1,6 @@
 //! Duely from a shell. A command is timed from the start of its process to the end.
 
-use crate::inspect::{Desk, Listed};
+use crate::inspector::{Inspector, Listed};
 use crate::job::{self, Body, QUEUE, TOPIC};
 use crate::library::Library;
 use anyhow::{Result, ensure};
@@ -30,7 +30,8 @@ impl Shell {
 
     /// Sends single jobs for the plan's time, and returns how many.
     fn send(&self) -> Result<u64> {
-        let (plan, start) = (&self.0.plan, Instant::now());
+        let plan = &self.0.plan;
+        let start = Instant::now();
         let command = match plan.feature {
             Some(Feature::Topic) => &["topic", "publish", TOPIC][..],
             _ => &["send", QUEUE],
@@ -70,7 +71,8 @@ impl Shell {
 }
 
 pub async fn measure<T: Body>(setup: &'static Setup) -> Result<Figures> {
-    let (shell, plan) = (Shell(setup), &setup.plan);
+    let shell = Shell(setup);
+    let plan = &setup.plan;
     let mut library = Library::<T>::connect(setup).await?;
     match plan.task {
         Task::Send if plan.per_call == 1 => {}
@@ -113,7 +115,7 @@ fn ids(lines: &str) -> Result<Vec<String>> {
     lines.lines().map(|line| Ok(serde_json::from_str::<Listed>(line)?.id)).collect()
 }
 
-impl Desk for Shell {
+impl Inspector for Shell {
     async fn list(&mut self) -> Result<Vec<String>> {
         ids(&self.run(&["list", QUEUE, "--state", "scheduled", "--json"])?)
     }

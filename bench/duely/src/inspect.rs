@@ -1,5 +1,6 @@
 //! Listing, finding and changing jobs that all have one due time.
 
+use crate::inspector::Inspector;
 use crate::library::Library;
 use anyhow::{Result, ensure};
 use std::collections::HashSet;
@@ -9,31 +10,16 @@ use workload::{Driver, Figures, Message, Setup, figures, load, now};
 /// How many jobs each operation is timed on.
 const SAMPLE: usize = 200;
 
-/// An interface's way to look at jobs and change them. A job that is not found is an error.
-pub trait Desk {
-    const PAGE: usize = 100;
-
-    async fn list(&mut self) -> Result<Vec<String>>;
-    async fn get(&mut self, id: &str) -> Result<()>;
-    async fn reschedule(&mut self, id: &str) -> Result<()>;
-    async fn cancel(&mut self, id: &str) -> Result<()>;
-}
-
-/// What a listing is read for.
-#[derive(serde::Deserialize)]
-pub struct Listed {
-    pub id: String,
-}
-
-pub async fn measure(setup: &'static Setup, mut desk: impl Desk) -> Result<Figures> {
+pub async fn measure(setup: &'static Setup, mut inspector: impl Inspector) -> Result<Figures> {
     let plan = &setup.plan;
     let mut library = Library::<Message>::connect(setup).await?;
     load(&mut library, plan, now() as u64 + 3_600_000).await?;
 
     let start = Instant::now();
-    let mut ids = desk.list().await?;
+    let mut ids = inspector.list().await?;
     let rate = ids.len() as f64 / start.elapsed().as_secs_f64();
-    let (listed, distinct) = (ids.len(), ids.iter().collect::<HashSet<_>>().len());
+    let listed = ids.len();
+    let distinct = ids.iter().collect::<HashSet<_>>().len();
     ensure!(
         [listed, distinct] == [plan.jobs as usize; 2],
         "listed {listed} jobs, {distinct} distinct"
@@ -43,9 +29,9 @@ pub async fn measure(setup: &'static Setup, mut desk: impl Desk) -> Result<Figur
     let sample = |index: usize| &ids[index * SAMPLE..][..SAMPLE];
     let found = figures([
         ("rate", rate),
-        ("get_micros", median_micros(sample(0), async |id| desk.get(id).await).await?),
-        ("move_micros", median_micros(sample(1), async |id| desk.reschedule(id).await).await?),
-        ("cancel_micros", median_micros(sample(2), async |id| desk.cancel(id).await).await?),
+        ("get_micros", median_micros(sample(0), async |id| inspector.get(id).await).await?),
+        ("move_micros", median_micros(sample(1), async |id| inspector.reschedule(id).await).await?),
+        ("cancel_micros", median_micros(sample(2), async |id| inspector.cancel(id).await).await?),
     ]);
     let left = library.stored().await?;
     ensure!(left == plan.jobs - SAMPLE as u64, "{left} jobs are left after {SAMPLE} cancels");

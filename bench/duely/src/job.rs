@@ -5,6 +5,8 @@ use workload::{Message, Plan};
 
 pub const QUEUE: &str = "q";
 pub const TOPIC: &str = "t";
+/// How many jobs a worker runs at once.
+pub const CONCURRENCY: usize = 100;
 
 pub trait Body: From<Message> + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Its job's number and due time.
@@ -64,7 +66,9 @@ pub fn rows<T: Body>(plan: &Plan, messages: impl IntoIterator<Item = Message>) -
     }
     let mut rows = Vec::new();
     for message in messages {
-        let (at, id, key) = (message.due, plan.ids.then(|| message.id()), key(plan, &message));
+        let at = message.due;
+        let id = plan.ids.then(|| message.id());
+        let key = key(plan, &message);
         let row = Row { at, id, key, payload: T::from(message) };
         serde_json::to_writer(&mut rows, &row).expect("a row is JSON");
         rows.push(b'\n');

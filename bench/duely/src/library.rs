@@ -1,8 +1,8 @@
 //! Duely through its library, with the feature that the plan names. The other interfaces load and
 //! count their jobs with this too.
 
-use crate::inspect::Desk;
-use crate::job::{self, Body, QUEUE, TOPIC, queue_name};
+use crate::inspector::Inspector;
+use crate::job::{self, Body, CONCURRENCY, QUEUE, TOPIC, queue_name};
 use crate::worker_processes;
 use anyhow::{Result, ensure};
 use duely::{Cancel, Duely, Filter, Job, JobState, Listener, NewJob, Queue, Settings, Topic};
@@ -11,9 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use workload::{Driver, Feature, Message, Setup};
 
-/// The queues that a topic copies to besides.
+/// The queues that a topic copies to, besides the one that is worked on.
 const OTHER_QUEUES: [&str; 2] = ["copy-1", "copy-2"];
-pub const CONCURRENCY: usize = 100;
 const BATCH: usize = 100;
 
 /// Builds a job as the plan says. `$new` is `send`, `publish` or `NewJob::new`, whose results have
@@ -61,7 +60,9 @@ impl<T: Body> Library<T> {
         let queue = queue.name();
         let listener = match self.setup.plan.feature {
             Some(Feature::Batch) => Listener::batched(queue, BATCH, async |jobs: Vec<Job<T>>| {
-                jobs.iter().for_each(|job| job.payload().handle());
+                for job in jobs {
+                    job.payload().handle();
+                }
             }),
             Some(Feature::Retry) => Listener::new(queue, async |job: Job<T>| {
                 if job.attempt() == 1 {
@@ -79,7 +80,8 @@ impl<T: Body> Library<T> {
 
 impl<T: Body> Driver for Library<T> {
     async fn connect(setup: &'static Setup) -> Result<Self> {
-        let (duely, plan) = (Duely::connect(&setup.url).await?, &setup.plan);
+        let duely = Duely::connect(&setup.url).await?;
+        let plan = &setup.plan;
         let queues: Arc<[_]> = (0..plan.queues).map(|i| duely.queue(queue_name(i))).collect();
         if let Some(feature) = plan.feature {
             queues[0].declare(settings(feature)).await?;
@@ -102,8 +104,12 @@ impl<T: Body> Driver for Library<T> {
         let plan = &self.setup.plan;
         let queue = &self.queues[(message.i % plan.queues) as usize];
         match &self.topic {
-            Some(topic) => drop(job!(plan, message, |body: T| topic.publish(body)).await?),
-            None => drop(job!(plan, message, |body: T| queue.send(body)).await?),
+            Some(topic) => {
+                job!(plan, message, |body: T| topic.publish(body)).await?;
+            }
+            None => {
+                job!(plan, message, |body: T| queue.send(body)).await?;
+            }
         }
         Ok(())
     }
@@ -148,10 +154,11 @@ async fn count<T>(queue: &Queue<T>) -> Result<u64> {
     Ok(counts.scheduled + counts.ready + counts.running)
 }
 
-impl<T> Desk for Library<T> {
+impl<T> Inspector for Library<T> {
     async fn list(&mut self) -> Result<Vec<String>> {
         let scheduled = Filter::all().state(JobState::Scheduled);
-        let (mut ids, mut cursor) = (Vec::new(), None);
+        let mut ids = Vec::new();
+        let mut cursor = None;
         loop {
             let page = self.queues[0].list(&scheduled, cursor.as_deref(), Self::PAGE).await?;
             ids.extend(page.jobs.into_iter().map(|job| job.id));

@@ -3,6 +3,7 @@
 mod browse;
 mod cli;
 mod inspect;
+mod inspector;
 mod job;
 mod library;
 mod served;

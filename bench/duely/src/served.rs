@@ -1,6 +1,6 @@
 //! Duely through `duely serve`: its API, `/healthz` in the place of a send, and webhook deliveries.
 
-use crate::inspect::{Desk, Listed};
+use crate::inspector::{Inspector, Listed};
 use crate::job::{self, Body, TOPIC, queue_name};
 use crate::library::Library;
 use crate::wire::Wire;
@@ -47,12 +47,14 @@ impl<T: Body> Driver for Served<T> {
     }
 
     async fn caller(&self) -> Result<Self> {
-        let (wire, library) = (Some(dial(self.setup).await?), self.library.caller().await?);
+        let wire = Some(dial(self.setup).await?);
+        let library = self.library.caller().await?;
         Ok(Self { setup: self.setup, library, wire })
     }
 
     async fn send(&mut self, message: Message) -> Result<()> {
-        let (wire, plan) = (self.wire.as_mut().context("only a caller sends")?, &self.setup.plan);
+        let wire = self.wire.as_mut().context("only a caller sends")?;
+        let plan = &self.setup.plan;
         if self.setup.system == "/healthz" {
             HEALTH_CHECKS.fetch_add(1, Relaxed);
             return wire.call("GET /healthz", b"").await.map(drop);
@@ -73,7 +75,8 @@ impl<T: Body> Driver for Served<T> {
     async fn work(&self) -> Result<()> {
         if self.setup.system.ends_with("/webhook") {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
-            let (url, secret) = (listener.local_addr()?, format!("whsec_{}", "A".repeat(32)));
+            let url = listener.local_addr()?;
+            let secret = format!("whsec_{}", "A".repeat(32));
             let table = format!("kind = 'webhook'\nurl = 'http://{url}/'\nsecret = '{secret}'");
             std::fs::write("duely.toml", format!("[queues.q.deliver]\n{table}"))?;
             tokio::spawn(async { receive(listener).await.unwrap() });
@@ -132,10 +135,11 @@ struct Page<T> {
     next: Option<String>,
 }
 
-impl Desk for Wire {
+impl Inspector for Wire {
     async fn list(&mut self) -> Result<Vec<String>> {
         let first = format!("GET /v1/queues/q/jobs?state=scheduled&limit={}", Self::PAGE);
-        let (mut ids, mut request) = (Vec::new(), first.clone());
+        let mut ids = Vec::new();
+        let mut request = first.clone();
         loop {
             let page: Page<Listed> = serde_json::from_slice(self.call(&request, b"").await?)?;
             ids.extend(page.jobs.into_iter().map(|job| job.id));

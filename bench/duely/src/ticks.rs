@@ -17,7 +17,8 @@ pub async fn measure(setup: &Setup) -> Result<Figures> {
     });
     crate::listen(&duely, [listener.every(PERIOD)]).await?;
 
-    let (mut late_ms, mut expected) = (Vec::new(), None);
+    let mut late_ms = Vec::new();
+    let mut expected = None;
     for _ in 0..setup.plan.jobs {
         let (due, ran) = ticks.recv().await.context("the worker ended")?;
         ensure!(expected.is_none_or(|tick| tick == due), "a tick was skipped or repeated");

@@ -1,8 +1,7 @@
 //! Workers in processes of their own. Each is this driver again, and tells the first which jobs
 //! it ran.
 
-use crate::job::QUEUE;
-use crate::library::CONCURRENCY;
+use crate::job::{CONCURRENCY, QUEUE};
 use anyhow::{Context, Result};
 use duely::{Duely, Job, Listener};
 use std::process::Stdio;

@@ -1,7 +1,7 @@
 //! A bar for each row that has a peer: how many times better Duely is than the best of them.
 
 use crate::row::Row;
-use crate::trial::Trials;
+use crate::trials::Trials;
 use std::fmt::Write;
 
 const WIDTH: f64 = 760.0;
@@ -21,7 +21,8 @@ pub fn svg(rows: &[Row], trials: &Trials) -> String {
          <text x='10' y='14' style='font-weight:bold'>Times better than the best peer</text>\n"
     );
     for times in [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0] {
-        let (x, colour) = (x(times), if times == 1.0 { "#1f2933" } else { "#d9dee3" });
+        let x = x(times);
+        let colour = if times == 1.0 { "#1f2933" } else { "#d9dee3" };
         let _ = writeln!(
             svg,
             "<path d='M{x} 40V{height}' stroke='{colour}'/>\
@@ -29,7 +30,8 @@ pub fn svg(rows: &[Row], trials: &Trials) -> String {
         );
     }
     for (index, (row, (times, peer))) in bars.into_iter().enumerate() {
-        let (y, end) = (LINE * (index as f64 + 2.5), x(times));
+        let y = LINE * (index as f64 + 2.5);
+        let end = x(times);
         let colour = if times >= 1.0 { "#2f6fde" } else { "#d9480f" };
         let _ = writeln!(
             svg,

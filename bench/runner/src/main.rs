@@ -9,10 +9,11 @@ mod rows;
 mod server;
 mod systems;
 mod trial;
+mod trials;
 
 use anyhow::{Result, ensure};
 use std::process::ExitCode;
-use trial::Trials;
+use trials::Trials;
 
 const USAGE: &str = "\
 usage: bench/run [ROW-PATTERN...] [--runs N] [--alone] [--chart FILE] [--list]
@@ -46,12 +47,16 @@ fn main() -> Result<ExitCode> {
     }
     rows.retain(|row| patterns.is_empty() || patterns.iter().any(|pattern| row.matches(pattern)));
     if list {
-        rows.iter().for_each(|row| println!("{}", row.name));
+        for row in &rows {
+            println!("{}", row.name);
+        }
         return Ok(ExitCode::SUCCESS);
     }
 
     if alone {
-        rows.iter_mut().for_each(row::Row::drop_peers);
+        for row in &mut rows {
+            row.drop_peers();
+        }
     }
 
     let mut trials = Trials::of(&rows);

@@ -64,9 +64,11 @@ pub fn idle(pid: u32, mut redis: Option<&mut Redis>) -> Result<Figures> {
     // Commands would count each call inside a script. A read from a socket is one round trip.
     let mut reads = || redis.as_mut().map(|redis| redis.info("total_reads_processed")).transpose();
     sleep(Duration::from_millis(500));
-    let (before, reads_before) = (Usage::of(pid)?, reads()?);
+    let before = Usage::of(pid)?;
+    let reads_before = reads()?;
     sleep(IDLE_WINDOW);
-    let (after, reads_after) = (Usage::of(pid)?, reads()?);
+    let after = Usage::of(pid)?;
+    let reads_after = reads()?;
 
     let seconds = IDLE_WINDOW.as_secs_f64();
     let mut found = figures([

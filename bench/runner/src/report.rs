@@ -1,7 +1,8 @@
 //! The Markdown table.
 
-use crate::row::{Row, Target};
-use crate::trial::{Trial, Trials};
+use crate::row::{Bound, Row};
+use crate::trial::Trial;
+use crate::trials::Trials;
 
 /// Prints the table and any errors, and says whether every row could be measured.
 pub fn print(rows: &[Row], trials: &Trials) -> bool {
@@ -33,15 +34,18 @@ fn print_row(row: &Row, trials: &Trials) -> bool {
     };
     let times = if ratios.is_empty() { "" } else { "×" };
     let target = match row.target {
-        Some(Target::AtLeast(bound)) => format!("≥ {bound}{times}"),
-        Some(Target::AtMost(bound)) => format!("≤ {bound}{times}"),
+        Some(Bound::AtLeast(bound)) => format!("≥ {bound}{times}"),
+        Some(Bound::AtMost(bound)) => format!("≤ {bound}{times}"),
         None => String::new(),
     };
     let beside: Vec<_> =
         row.rivals.iter().map(|rival| describe(row, rival, median(rival))).collect();
     let ratios: Vec<_> = ratios.into_iter().map(|ratio| number(ratio) + times).collect();
-    let (beside, ratios) = (beside.join("; "), ratios.join("; "));
-    let (name, unit, ours) = (&row.name, row.figure.unit, number(ours));
+    let beside = beside.join("; ");
+    let ratios = ratios.join("; ");
+    let name = &row.name;
+    let unit = row.figure.unit;
+    let ours = number(ours);
     println!("| {name} | {unit} | {ours} | {beside} | {ratios} | {target} | {result} |");
     measured
 }

@@ -14,12 +14,12 @@ pub struct Figure {
 
 /// A bound on the ratio to every rival or, in a row with no rival, on the figure itself.
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum Bound {
     AtLeast(f64),
     AtMost(f64),
 }
 
-impl Target {
+impl Bound {
     pub fn is_met_by(self, value: f64) -> bool {
         match self {
             Self::AtLeast(bound) => value >= bound,
@@ -33,7 +33,7 @@ pub struct Row {
     pub figure: Figure,
     pub duely: Trial,
     pub rivals: Vec<Trial>,
-    pub target: Option<Target>,
+    pub target: Option<Bound>,
 }
 
 pub fn row(store: System, name: &str, plan: Plan, figure: Figure) -> Row {
@@ -60,11 +60,11 @@ impl Row {
     }
 
     pub fn at_least(self, bound: f64) -> Self {
-        Self { target: Some(Target::AtLeast(bound)), ..self }
+        Self { target: Some(Bound::AtLeast(bound)), ..self }
     }
 
     pub fn at_most(self, bound: f64) -> Self {
-        Self { target: Some(Target::AtMost(bound)), ..self }
+        Self { target: Some(Bound::AtMost(bound)), ..self }
     }
 
     /// A target that is a ratio to the peers goes with them.

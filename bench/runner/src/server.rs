@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 /// What a system keeps its jobs in, with any extra arguments for it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ServerKind {
     File,
     Redis(&'static [&'static str]),
     /// Behind a proxy that adds 1 ms to each round trip.
@@ -22,7 +22,7 @@ pub enum Kind {
     RabbitMq,
 }
 
-impl Kind {
+impl ServerKind {
     pub fn install(self) -> Result<()> {
         match self {
             Self::File | Self::RabbitMq => Ok(()),
@@ -57,23 +57,23 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(kind: Kind) -> Result<Self> {
+    pub fn start(kind: ServerKind) -> Result<Self> {
         // Not the system's temporary folder: that may be in memory, where a sync costs nothing.
         let folder = TempDir::with_prefix_in("run-", install::path(".cache"))?;
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let port = address.port().to_string();
         let (scheme, mut command) = match kind {
-            Kind::File => {
+            ServerKind::File => {
                 let url = format!("sqlite://{}", folder.path().join("jobs.db").display());
                 return Ok(Self { url, _process: Box::new(()), folder });
             }
-            Kind::RabbitMq => {
+            ServerKind::RabbitMq => {
                 let broker = duely_testbed::RabbitMq::start();
                 return Ok(Self { url: broker.url(), _process: Box::new(broker), folder });
             }
-            Kind::DistantRedis => return Self::start_distant(),
-            Kind::Cluster => return Self::start_cluster(),
-            Kind::Redis(extra) => {
+            ServerKind::DistantRedis => return Self::start_distant(),
+            ServerKind::Cluster => return Self::start_cluster(),
+            ServerKind::Redis(extra) => {
                 let mut redis = Command::new(install::redis()?);
                 redis.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]);
                 redis.args(["--slowlog-log-slower-than", "500", "--slowlog-max-len", "100000"]);
@@ -82,7 +82,7 @@ impl Server {
                 redis.args(["--cluster-port", &bus.to_string()]).args(extra);
                 ("redis", redis)
             }
-            Kind::Beanstalkd(extra) => {
+            ServerKind::Beanstalkd(extra) => {
                 let mut beanstalkd = Command::new("beanstalkd");
                 beanstalkd.args(["-l", "127.0.0.1", "-p", &port, "-b", "."]).args(extra);
                 ("beanstalk", beanstalkd)
@@ -99,7 +99,7 @@ impl Server {
     }
 
     fn start_distant() -> Result<Self> {
-        let near = Self::start(Kind::Redis(&[]))?;
+        let near = Self::start(ServerKind::Redis(&[]))?;
         let port = near.url.rsplit(':').next().context("no port")?;
         let proxy = duely_testbed::Proxy::start(port.parse()?);
         proxy.delay(Duration::from_millis(1));
@@ -108,7 +108,7 @@ impl Server {
     }
 
     fn start_cluster() -> Result<Self> {
-        let node = || Self::start(Kind::Redis(&["--cluster-enabled", "yes"]));
+        let node = || Self::start(ServerKind::Redis(&["--cluster-enabled", "yes"]));
         let nodes = [node()?, node()?, node()?];
         let hosts = nodes.each_ref().map(|node| node.url.replace("redis://", ""));
         let mut create = Command::new(install::redis()?.with_file_name("redis-cli"));

@@ -141,7 +141,8 @@ async fn stream<D: Driver>(driver: &mut D, plan: &Plan) -> Result<Figures> {
     driver.work().await?;
     // Time for the worker to subscribe.
     sleep(Duration::from_secs(1)).await;
-    let (start, span_ms) = (Instant::now(), if plan.due == Due::Paced { plan.send_ms } else { 0 });
+    let start = Instant::now();
+    let span_ms = if plan.due == Due::Paced { plan.send_ms } else { 0 };
     for from in (0..plan.jobs).step_by(plan.per_call as usize) {
         sleep_until((start + Duration::from_millis(span_ms * from / plan.jobs)).into()).await;
         let message = |i| Message::new(i, now() as u64 + fastrand::u64(1..=1000), plan.payload);

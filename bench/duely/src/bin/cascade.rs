@@ -31,16 +31,19 @@ async fn open(setup: &Setup) -> Result<Channel> {
 
 async fn declare(channel: &Channel, number: usize) -> lapin::Result<()> {
     let text = |text: &str| AMQPValue::LongString(text.into());
-    let (name, none) = (level(number), FieldTable::default);
+    let name = level(number);
+    let none = FieldTable::default;
     let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
     channel.exchange_declare(name.clone(), ExchangeKind::Topic, durable, none()).await?;
 
-    let (mut arguments, higher_bits) = (none(), "*.".repeat(LEVELS - number));
+    let mut arguments = none();
+    let higher_bits = "*.".repeat(LEVELS - number);
     arguments.insert("x-queue-type".into(), text("quorum"));
     let (queue, key) = if number == 0 {
         (READY.into(), "#".into())
     } else {
-        let (next, skip) = (level(number - 1), format!("{higher_bits}0.#").into());
+        let next = level(number - 1);
+        let skip = format!("{higher_bits}0.#").into();
         arguments.insert("x-message-ttl".into(), AMQPValue::LongLongInt(1 << (number - 1)));
         arguments.insert("x-dead-letter-exchange".into(), text(next.as_str()));
         arguments.insert("x-dead-letter-strategy".into(), text("at-least-once"));
