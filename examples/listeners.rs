@@ -10,12 +10,16 @@ const MESSAGES: u64 = 2000;
 
 #[listener(queue = "invoices", rate = "2/2s", batch = 2)]
 async fn invoices(jobs: Vec<Job<String>>) {
-    jobs.iter().for_each(show);
+    for job in &jobs {
+        show(job);
+    }
 }
 
 #[listener(queue = "parcels", rate = "2/2s", batch = 2)]
 async fn parcels(jobs: Vec<Job<String>>) {
-    jobs.iter().for_each(show);
+    for job in &jobs {
+        show(job);
+    }
 }
 
 #[listener(topic = "news")]

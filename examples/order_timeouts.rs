@@ -31,7 +31,8 @@ async fn serve(service: &Duely) -> duely::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let (shop, tickets) = (connect("shop").await?, connect("tickets").await?);
+    let shop = connect("shop").await?;
+    let tickets = connect("tickets").await?;
     let to_pay = Duration::from_millis(1500);
 
     // The shop knows a timeout by its content, so a repeated request adds none.

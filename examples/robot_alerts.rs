@@ -62,7 +62,9 @@ async fn main() -> anyhow::Result<()> {
     duely.worker().listen(listener).run_until(async { sent = storm(&alerts).await }).await?;
 
     for (key, robot) in &mocks {
-        robot.texts().iter().for_each(|text| println!("robot {key}: {text}"));
+        for text in robot.texts() {
+            println!("robot {key}: {text}");
+        }
     }
     let jobs = alerts.list(&duely::Filter::all(), None, 100).await?.jobs;
     if let Some(error) = jobs.iter().find_map(|job| job.last_error()) {

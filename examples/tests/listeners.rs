@@ -14,7 +14,9 @@ async fn started() -> anyhow::Result<(Harness, Duely)> {
 
 /// Each finished job's payload, its attempts, and the milliseconds from its send to its end.
 async fn history(queue: &Queue<String>) -> anyhow::Result<Vec<(String, u32, u128)>> {
-    let (done, mut cursor, mut history) = (Filter::all().state(JobState::Done), None, Vec::new());
+    let done = Filter::all().state(JobState::Done);
+    let mut cursor = None;
+    let mut history = Vec::new();
     loop {
         let page = queue.list(&done, cursor.as_deref(), 1000).await?;
         for job in page.jobs {

@@ -48,7 +48,8 @@ async fn a_sender_gets_the_room_that_a_post_makes() -> anyhow::Result<()> {
 #[tokio::test]
 async fn a_sender_is_refused_after_three_seconds_without_room() -> anyhow::Result<()> {
     let (test, alerts, _robots) = full().await?;
-    let (began, start) = (Instant::now(), test.clock().now());
+    let began = Instant::now();
+    let start = test.clock().now();
     let error = tokio::select! {
         sent = alert(&alerts, "ops", "one too many") => sent.expect_err("there is no room"),
         never = async {

@@ -27,6 +27,7 @@ const ABANDONED_AFTER: i64 = 60_000;
 
 /// Something that a policy does to Duely's queues. It displays as a sentence or two.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Override {
     /// A message is dropped once it has been returned more than this many times.
     DeliveryLimit(u32),

@@ -30,7 +30,8 @@ pub struct Publication {
     pub body: Bytes,
 }
 
-/// What became of a message.
+/// What became of a message. It is exhaustive on purpose: a caller that passed over a new case
+/// could lose a job.
 #[derive(Clone, Debug)]
 pub enum Receipt {
     /// Every queue that it was routed to has it.

@@ -37,7 +37,8 @@ impl Allowed {
     }
 
     pub(crate) fn admits(&self, url: &Url) -> bool {
-        let (prefix, path) = (segments(&self.0), segments(url));
+        let prefix = segments(&self.0);
+        let path = segments(url);
         // Parsing has resolved `..`, but some servers find another once they decode a segment or
         // drop what follows its `;`.
         let climbs = |segment: &String| {

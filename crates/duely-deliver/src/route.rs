@@ -207,8 +207,8 @@ impl Delivery {
     fn note_robots(&self, of_queue: &str, seen: &mut HashMap<String, String>) -> Result<()> {
         for name in self.names() {
             let here = format!("destination `{name}`{of_queue}");
-            let robot = self.robot_at(&self.named(name)?.url);
-            if let Some(there) = robot.and_then(|robot| seen.insert(robot, here.clone())) {
+            let Some(robot) = self.robot_at(&self.named(name)?.url) else { continue };
+            if let Some(there) = seen.insert(robot, here.clone()) {
                 return Err(Error::new(format!(
                     "{there} and {here} are the same robot, and together they would pass its \
                      limit; send to it through one queue and key"

@@ -38,7 +38,9 @@ pub(crate) fn feishu(secret: &str, seconds: u64) -> String {
 
 fn hmac(key: &[u8], message: &[&[u8]]) -> String {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    message.iter().for_each(|part| mac.update(part));
+    for part in message {
+        mac.update(part);
+    }
     BASE64.encode(&mac.finalize().into_bytes())
 }
 
@@ -56,8 +58,8 @@ pub(crate) fn fingerprint(texts: impl IntoIterator<Item = impl AsRef<str>>) -> S
 mod tests {
     #[test]
     fn signatures_match_the_test_vectors() {
-        let (secret, id) =
-            ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "msg_p5jXN8AQM9LWM0D4loKWxJek");
+        let secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+        let id = "msg_p5jXN8AQM9LWM0D4loKWxJek";
         assert_eq!(
             super::webhook(secret, id, 1_614_265_330, br#"{"test": 2432232314}"#).unwrap(),
             "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="

@@ -208,6 +208,7 @@ impl Scenario {
             Outcome::Kept => (Fate::Spared, old),
             Outcome::Created => (Fate::Over, new),
             Outcome::Replaced => (Fate::Overtaken, new),
+            other => panic!("the checker does not know the outcome {other:?}"),
         };
         self.sender.log.write([Event::Learned { job: old, fate, at: now() }]);
         Some(owner)

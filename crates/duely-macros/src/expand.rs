@@ -5,16 +5,18 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, ItemFn};
 
-use crate::handler::{Handler, Kind};
+use crate::handler::{Handler, ParameterKind};
 use crate::options::Options;
 
 pub(crate) fn companion(function: &ItemFn, handler: &Handler, options: &Options) -> TokenStream {
-    let (vis, name) = (&function.vis, handler.name);
+    let vis = &function.vis;
+    let name = handler.name;
     let cfgs: Vec<_> = function.attrs.iter().filter(|attr| attr.path().is_ident("cfg")).collect();
     let about = format!("The listener made from [`{name}()`].");
     let payload = handler.input().map_or(quote!(()), |input| input.inner.to_token_stream());
     let listener = listener(function, handler, options, &payload);
-    let states = handler.parameters.iter().filter(|parameter| parameter.kind == Kind::State);
+    let states =
+        handler.parameters.iter().filter(|parameter| parameter.kind == ParameterKind::State);
     let states = states.map(|state| state.inner);
     let calls = calls(options);
     quote! {
@@ -61,10 +63,11 @@ fn listener(
         }
         None => (job, quote!(#input), None),
     };
-    let (mut lookups, mut arguments) = (Vec::new(), Vec::new());
+    let mut lookups = Vec::new();
+    let mut arguments = Vec::new();
     for (index, parameter) in handler.parameters.iter().enumerate() {
         let mut argument = input.clone();
-        if parameter.kind == Kind::State {
+        if parameter.kind == ParameterKind::State {
             let state = parameter.inner;
             argument = local(&format!("state{index}"));
             lookups.push(quote!(let #argument = #one_job.state::<#state>();));
@@ -104,7 +107,8 @@ fn calls(options: &Options) -> impl Iterator<Item = TokenStream> {
         options.get("by_key").map(|_| quote!(.by_key())),
         options.get("cron").map(|line| quote!(.cron(#line, #zone))),
         every.map(|period| {
-            let (seconds, nanos) = (period.as_secs(), period.subsec_nanos());
+            let seconds = period.as_secs();
+            let nanos = period.subsec_nanos();
             quote!(.every(::core::time::Duration::new(#seconds, #nanos)))
         }),
     ];

@@ -8,14 +8,14 @@ pub(crate) struct Handler<'a> {
 }
 
 pub(crate) struct Parameter<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) kind: ParameterKind,
     pub(crate) written: &'a Type,
     /// The type of the payload or of the state.
     pub(crate) inner: &'a Type,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ParameterKind {
     Job,
     Batch,
     State,
@@ -28,7 +28,7 @@ impl<'a> Handler<'a> {
             return Err(Error::new_spanned(&signature.generics, message));
         }
         let parameters = signature.inputs.iter().map(parameter).collect::<Result<Vec<_>>>()?;
-        if let Some(second) = parameters.iter().filter(|p| p.kind != Kind::State).nth(1) {
+        if let Some(second) = parameters.iter().filter(|p| p.kind != ParameterKind::State).nth(1) {
             let message =
                 "a listener takes one `Job<T>`; for several, take `Vec<Job<T>>` and set `batch`";
             return Err(Error::new_spanned(second.written, message));
@@ -38,11 +38,11 @@ impl<'a> Handler<'a> {
 
     /// The parameter that takes the job or the batch.
     pub(crate) fn input(&self) -> Option<&Parameter<'a>> {
-        self.parameters.iter().find(|parameter| parameter.kind != Kind::State)
+        self.parameters.iter().find(|parameter| parameter.kind != ParameterKind::State)
     }
 
     pub(crate) fn batch(&self) -> Option<&Parameter<'a>> {
-        self.input().filter(|input| input.kind == Kind::Batch)
+        self.input().filter(|input| input.kind == ParameterKind::Batch)
     }
 }
 
@@ -54,11 +54,11 @@ fn parameter(argument: &FnArg) -> Result<Parameter<'_>> {
     };
     let written = &*argument.ty;
     let (kind, inner) = if let Some(payload) = inside("Job", written) {
-        (Kind::Job, payload)
+        (ParameterKind::Job, payload)
     } else if let Some(payload) = inside("Vec", written).and_then(|item| inside("Job", item)) {
-        (Kind::Batch, payload)
+        (ParameterKind::Batch, payload)
     } else if let Some(state) = inside("State", written) {
-        (Kind::State, state)
+        (ParameterKind::State, state)
     } else {
         let message = match bare(written) {
             Type::Reference(_) => {
@@ -70,7 +70,7 @@ fn parameter(argument: &FnArg) -> Result<Parameter<'_>> {
         };
         return Err(Error::new_spanned(written, message));
     };
-    if kind != Kind::State && matches!(bare(inner), Type::Reference(_)) {
+    if kind != ParameterKind::State && matches!(bare(inner), Type::Reference(_)) {
         let message = "a job owns its payload; use a type such as `String` or `Bytes`";
         return Err(Error::new_spanned(inner, message));
     }

@@ -56,7 +56,8 @@ fn shape(text: &str) -> Result<Shape, String> {
     if text.contains(',') {
         return Err("it is either a range or a list, not both".into());
     }
-    let (first, cap) = (duration::read(first)?, duration::read(cap)?);
+    let first = duration::read(first)?;
+    let cap = duration::read(cap)?;
     if first.is_zero() {
         return Err("a first wait of zero never grows".into());
     }

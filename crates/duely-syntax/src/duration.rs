@@ -42,7 +42,8 @@ pub(crate) fn read(text: &str) -> Result<Duration, String> {
 
 /// Writes a duration in the compact form that [`parse_duration`] reads back: `1h30m`, `2d`, `0s`.
 pub fn format_duration(duration: Duration) -> String {
-    let (seconds, nanos) = (duration.as_secs(), u64::from(duration.subsec_nanos()));
+    let seconds = duration.as_secs();
+    let nanos = u64::from(duration.subsec_nanos());
     let parts = [
         (seconds / DAY, "d"),
         (seconds / 3600 % 24, "h"),

@@ -97,7 +97,9 @@ impl Proxy {
     }
 
     fn each_link(&self, act: impl Fn(&Link)) {
-        self.state().links.iter().filter_map(Weak::upgrade).for_each(|link| act(&link));
+        for link in self.state().links.iter().filter_map(Weak::upgrade) {
+            act(&link);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

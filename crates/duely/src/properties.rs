@@ -61,7 +61,8 @@ proptest! {
 
     #[test]
     fn a_generated_id_leads_back_to_its_place(due in 0..=LATEST, serial in 0..1u64 << 53) {
-        let (spelling, handle) = (Spelling::new("default", "q"), Handle::Generated { due, serial });
+        let spelling = Spelling::new("default", "q");
+        let handle = Handle::Generated { due, serial };
         prop_assert_eq!(&Handle::from_bytes(&handle.to_bytes()), &handle);
         prop_assert_eq!(spelling.handle(spelling.id(&handle)), handle);
     }

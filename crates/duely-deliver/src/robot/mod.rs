@@ -82,7 +82,9 @@ impl Robots {
             first.job.fail(error);
         }
         // Those that have no verdict yet go back to where they were.
-        jobs.iter().for_each(Job::hand_back);
+        for job in &jobs {
+            job.hand_back();
+        }
     }
 
     /// The first job that can go, and those right behind it that might share its request.
@@ -149,11 +151,15 @@ impl Robots {
                 Progress { most: Some(jobs.len() / 2), ..before }
             }
             (Answer::Accepted, None) => {
-                jobs.iter().for_each(|job| job.done());
+                for job in jobs.iter() {
+                    job.done();
+                }
                 return bookmark.remove(before).await;
             }
             (Answer::BadMessage | Answer::BadRobot, _) => {
-                jobs.iter().for_each(|job| job.fail(give_up(&reason)));
+                for job in jobs.iter() {
+                    job.fail(give_up(&reason));
+                }
                 // A job that is retried later goes on after the parts that were accepted.
                 return if before.sent > 0 { Ok(()) } else { bookmark.remove(before).await };
             }

@@ -24,7 +24,8 @@ fn a_mistyped_key_or_kind_is_refused() {
 
 #[test]
 fn what_cannot_work_is_refused_at_start_up_with_its_cause() {
-    let (slack, webhook) = (Delivery::new(Kind::Slack), Delivery::new(Kind::Webhook).url(ROBOT));
+    let slack = Delivery::new(Kind::Slack);
+    let webhook = Delivery::new(Kind::Webhook).url(ROBOT);
     for (delivery, words) in [
         (slack.clone(), "there is no destination"),
         (slack.clone().to("ops", "robots.example/x"), "destination `ops`: the URL cannot be read"),

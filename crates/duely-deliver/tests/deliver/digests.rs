@@ -38,7 +38,8 @@ async fn the_first_alert_goes_at_once_and_those_on_its_heels_go_together() {
 async fn what_cannot_be_merged_goes_alone_and_due_order_holds() {
     let (mut rig, robot) = Rig::with(Vendor::WeCom, Delivery::digest).await;
     let native = r#"{"msgtype":"markdown","markdown":{"content":"card"}}"#;
-    let (long, start) = ("x".repeat(3000), rig.test.clock().now());
+    let long = "x".repeat(3000);
+    let start = rig.test.clock().now();
     // Sent last to first, so that the order of sending would be wrong.
     for (n, payload) in ["a", "b", native, "c", &long, "d", "e"].into_iter().enumerate().rev() {
         rig.job(payload).key("ops").at(start + Duration::from_secs(n as u64)).await.unwrap();
@@ -78,7 +79,8 @@ async fn one_refused_alert_does_not_take_its_digest_along() {
 #[tokio::test]
 async fn a_digest_holds_the_alerts_of_one_robot_only() {
     let mut rig = Rig::new().await;
-    let (ops, sales) = (rig.robot(Vendor::Feishu), rig.robot(Vendor::Feishu));
+    let ops = rig.robot(Vendor::Feishu);
+    let sales = rig.robot(Vendor::Feishu);
     let delivery = to(Vendor::Feishu, &[("ops", &ops), ("sales", &sales)]);
     rig.start(&delivery.allow(sales.url()).digest()).await;
     rig.send("ops", ["a"]).await;

@@ -36,7 +36,8 @@ async fn the_queues_own_settings_win_over_the_vendors_limits() {
 async fn a_throttled_robot_waits_out_its_penalty_at_no_attempt_while_others_go_on() {
     for (vendor, penalty) in Vendor::ALL.into_iter().zip([600, 60, 60, 30]) {
         let mut rig = Rig::new().await;
-        let (blocked, free) = (rig.robot(vendor), rig.robot(vendor));
+        let blocked = rig.robot(vendor);
+        let free = rig.robot(vendor);
         rig.start(&to(vendor, &[("ops", &blocked), ("sales", &free)])).await;
         blocked.block_until(rig.test.clock().now() + Duration::from_secs(penalty));
         rig.send("ops", numbered(3)).await;
@@ -158,7 +159,8 @@ async fn plain_text_mentions_nobody() {
 async fn however_jobs_name_a_robot_they_share_its_one_limit() {
     let mut rig = Rig::new().await;
     let robot = rig.robot(Vendor::WeCom);
-    let (url, origin) = (robot.url(), robot.url().split("/cgi").next().unwrap().to_owned());
+    let url = robot.url();
+    let origin = robot.url().split("/cgi").next().unwrap().to_owned();
     rig.start(&parse(&format!("kind = 'wecom'\nurl = '{url}'\nallow = ['{origin}']"))).await;
     let alerts = numbered(60);
     for (n, alert) in alerts.iter().enumerate() {

@@ -29,7 +29,8 @@ fn debug_output_and_refusals_show_no_secret() {
 #[tokio::test]
 async fn neither_a_failed_connection_nor_an_echo_puts_a_secret_in_a_listing() {
     let echo = Endpoint::start(|request| {
-        let (target, key) = (&request.target, &request.headers["x-key"]);
+        let target = &request.target;
+        let key = &request.headers["x-key"];
         let token = target.rsplit(['/', '=']).next().unwrap();
         Response::new(500, format!("cannot POST {target} ({:?}, {token}) as {key}", request.query))
     });

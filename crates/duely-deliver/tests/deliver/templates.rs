@@ -182,7 +182,8 @@ fn a_name_that_does_not_exist_is_refused_at_start_up_even_on_a_rare_branch() {
 
 #[tokio::test]
 async fn a_webhook_gets_what_the_template_wrote_and_nothing_else() {
-    let (mut rig, hook) = (Rig::new().await, Endpoint::start(|_| Response::new(204, "")));
+    let mut rig = Rig::new().await;
+    let hook = Endpoint::start(|_| Response::new(204, ""));
     let delivery = Delivery::new(Kind::Webhook).url(hook.url("/"));
     rig.start(&with_template(delivery, "x.json.j2", r#"{"event": {{ payload }}}"#).0).await;
     rig.job(json!({ "a": "<b>" })).await.unwrap();

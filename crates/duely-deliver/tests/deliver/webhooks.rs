@@ -186,7 +186,8 @@ async fn an_endless_reply_is_read_only_at_its_start() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     let writer = tokio::spawn(async move {
-        let (mut socket, mut written) = (listener.accept().await.unwrap().0, 0);
+        let mut socket = listener.accept().await.unwrap().0;
+        let mut written = 0;
         socket.readable().await.unwrap();
         socket.write_all(b"HTTP/1.1 500 Oops\r\n\r\n\x1b[31m\n").await.unwrap();
         while socket.write_all(&[b'x'; 1 << 16]).await.is_ok() {

@@ -41,11 +41,12 @@ proptest! {
     #[test]
     fn what_is_written_reads_back(a in duration(), b in duration(), count in 1..=u32::MAX) {
         prop_assert_eq!(parse_duration(&format_duration(a)), Ok(a));
-        let (a, b) = (format_duration(a.min(b)), format_duration(a.max(b)));
-        for text in [format!("{a}..{b}"), format!("{b},{a}")] {
+        let short = format_duration(a.min(b));
+        let long = format_duration(a.max(b));
+        for text in [format!("{short}..{long}"), format!("{long},{short}")] {
             prop_assert_eq!(text.parse::<Backoff>()?.to_string(), text);
         }
-        let text = format!("{count}/{b},1/1s");
+        let text = format!("{count}/{long},1/1s");
         prop_assert_eq!(text.parse::<Rate>()?.to_string(), text);
     }
 

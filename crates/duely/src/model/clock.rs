@@ -12,7 +12,8 @@ use std::time::{Duration, SystemTime};
 /// ```
 /// # use std::time::Duration;
 /// # #[tokio::main] async fn main() -> duely::Result<()> {
-/// let (clock, day) = (duely::testing::Clock::default(), Duration::from_secs(86_400));
+/// let clock = duely::testing::Clock::default();
+/// let day = Duration::from_secs(86_400);
 /// let mail = clock.connect("memory://").await?.queue::<String>("mail");
 /// mail.send("your trial ends").after(day).await?;
 /// clock.advance(day);
@@ -20,9 +21,9 @@ use std::time::{Duration, SystemTime};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Clock(Arc<Shared>);
+pub struct Clock(Arc<ClockInner>);
 
-struct Shared {
+struct ClockInner {
     now: AtomicU64,
     stores: Mutex<Vec<Weak<dyn Sleepers>>>,
 }
@@ -35,7 +36,10 @@ pub(crate) trait Sleepers: Send + Sync {
 impl Clock {
     /// A clock that shows this time.
     pub fn at(time: SystemTime) -> Self {
-        Self(Arc::new(Shared { now: to_millis(time).min(LATEST).into(), stores: Mutex::default() }))
+        Self(Arc::new(ClockInner {
+            now: to_millis(time).min(LATEST).into(),
+            stores: Mutex::default(),
+        }))
     }
 
     /// The time that it shows.
@@ -51,7 +55,9 @@ impl Clock {
     /// Moves it to any time up to the year 9999, and wakes the workers.
     pub fn set(&self, time: SystemTime) {
         self.0.now.store(to_millis(time).min(LATEST), SeqCst);
-        self.0.stores.lock().iter().filter_map(Weak::upgrade).for_each(|store| store.wake_all());
+        for store in self.0.stores.lock().iter().filter_map(Weak::upgrade) {
+            store.wake_all();
+        }
     }
 
     pub(crate) fn millis(&self) -> Millis {

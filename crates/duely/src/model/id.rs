@@ -196,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_generated_id_is_plain_text_to_every_other_queue() {
-        let (ours, theirs) = (Spelling::new("default", "a"), Spelling::new("default", "b"));
+        let ours = Spelling::new("default", "a");
+        let theirs = Spelling::new("default", "b");
         let handle = Handle::Generated { due: 1_800_000_000_000, serial: 1_800_000_000_000_007 };
         let id = ours.id(&handle);
         assert_eq!(ours.handle(id.clone()), handle);

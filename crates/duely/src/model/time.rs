@@ -34,7 +34,7 @@ impl When {
                 "the time {} s after 1970 is past the year 9999",
                 at / 1000
             ))),
-            // A day to spare, since the store's clock is not ours.
+            // The store adds the delay to its own clock, which may be ahead of ours. A day covers that.
             Due::After(delay) if delay > LATEST - DAY - system_millis() => Err(Error::invalid(
                 format!("a delay of {} s ends past the year 9999", delay / 1000),
             )),
@@ -185,7 +185,7 @@ pub(crate) async fn sleep_until(deadline: Instant) {
     if !left().is_zero() {
         tokio::select! {
             _ = tokio::task::spawn_blocking(move || std::thread::sleep(left())) => {}
-            // Blocking handlers may have taken every thread of the pool.
+            // If the program keeps all of Tokio's blocking threads busy, the timer ends the sleep.
             () = tokio::time::sleep(left() + SLACK) => {}
         }
     }

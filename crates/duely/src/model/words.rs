@@ -87,6 +87,7 @@ words!(
 /// What became of a job that was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Outcome {
     /// It is a new job.
     Created,

@@ -11,7 +11,7 @@ pub(crate) struct Stored {
     pub document: String,
 }
 
-/// The low bits of a version, which count the document's changes.
+/// The low bits of a version, which move on with each of the document's changes.
 const CHANGE_BITS: u32 = 26;
 
 /// The high bits of a version. They are drawn when the document is first written, so a process
@@ -25,7 +25,8 @@ pub(crate) fn version_after(version: u64) -> u64 {
         0 => fastrand::u64(1..1 << CHANGE_BITS),
         epoch => epoch,
     };
-    // Not a plain count: after a failover has lost a change, the next must not get its version.
+    // The step is random. A failover can lose a change that a worker has already read, and if the
+    // next change got the same version, that worker would never notice it.
     let step = fastrand::u64(1..1 << (CHANGE_BITS - 1));
     epoch << CHANGE_BITS | ((version + step) % (1 << CHANGE_BITS))
 }

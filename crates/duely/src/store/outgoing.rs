@@ -95,15 +95,19 @@ impl Outgoing {
 
 /// How many jobs from the front fit in one store call.
 pub(crate) fn batch_len<'a>(jobs: impl Iterator<Item = &'a Outgoing>) -> usize {
-    let (mut work, mut bytes) = (0, 0);
-    let fits = |job: &&Outgoing| {
-        let room = work < MAX_JOBS && bytes < MAX_BYTES;
-        // Joining a lane is as much work again.
-        work += 1 + usize::from(job.key.is_some());
+    let mut count = 0;
+    let mut work = 0;
+    let mut bytes = 0;
+    for job in jobs {
+        if work >= MAX_JOBS || bytes >= MAX_BYTES {
+            break;
+        }
+        count += 1;
+        // A job with a key also joins a lane, which costs the store as much as the job itself.
+        work += if job.key.is_some() { 2 } else { 1 };
         bytes += job.payload.len() + job.headers.len();
-        room
-    };
-    jobs.take_while(fits).count()
+    }
+    count
 }
 
 /// The history of a job that comes from another store.

@@ -32,7 +32,8 @@ pub(crate) struct Signals(Mutex<HashMap<String, broadcast::Sender<Signal>>>);
 impl Signals {
     pub(crate) fn watch(&self, queue: &str) -> Watch {
         let mut queues = self.0.lock();
-        // Only when the map would grow, so that sweeping costs little for each watch.
+        // Drop the queues that nobody watches, but only when the map would otherwise grow. That
+        // keeps the average cost of a watch low.
         if queues.len() == queues.capacity() {
             queues.retain(|_, sender| sender.receiver_count() > 0);
         }

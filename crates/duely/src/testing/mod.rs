@@ -52,7 +52,8 @@ impl Harness {
 
     /// An empty store, with its clock at this time.
     pub async fn at(time: SystemTime) -> Result<Self> {
-        let (clock, journal) = (Clock::at(time), Journal::default());
+        let clock = Clock::at(time);
+        let journal = Journal::default();
         let duely = Duely::open("memory://", Some(clock.clone()), Some(journal.clone())).await?;
         Ok(Self { duely, clock, journal, pumps: Vec::new() })
     }
@@ -81,7 +82,8 @@ impl Harness {
     /// Moves the clock forward, stopping at each time when something is due to run it. Returns
     /// how many jobs ran, counting each attempt.
     pub async fn advance(&mut self, by: Duration) -> Result<u64> {
-        let (end, mut total) = (self.clock.millis().saturating_add(millis(by)).min(LATEST), 0);
+        let end = self.clock.millis().saturating_add(millis(by)).min(LATEST);
+        let mut total = 0;
         loop {
             let rounds = try_join_all(self.pumps.iter_mut().map(Pump::run_until_idle)).await?;
             let ran: u64 = rounds.iter().map(|round| round.ran).sum();
@@ -129,7 +131,8 @@ impl Harness {
     /// If any was, listing them.
     #[track_caller]
     pub fn assert_nothing_sent<T>(&self, queue: &Queue<T>) {
-        let (sent, name) = (self.sent(queue), queue.name());
+        let sent = self.sent(queue);
+        let name = queue.name();
         assert!(sent.is_empty(), "expected no jobs in queue `{name}`; {}", describe(&sent));
     }
 }

@@ -9,7 +9,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 /// it had stopped renewing that handler's lease; these threads end with the process.
 static POOL: LazyLock<Runtime> = LazyLock::new(|| {
     let mut pool = Builder::new_current_thread();
-    // Each listener's `concurrency` is the limit.
+    // The pool needs no limit of its own, as each listener's `concurrency` bounds its threads.
     pool.max_blocking_threads(1 << 20).thread_name("duely-handler");
     pool.build().expect("a runtime with no drivers needs nothing of the system")
 });
@@ -21,9 +21,11 @@ pub(super) fn on_pool<A: Send + 'static, R: HandlerResult>(
     move |jobs| {
         let handler = handler.clone();
         Box::pin(async {
-            let (span, runtime) = (tracing::Span::current(), Handle::current());
+            let span = tracing::Span::current();
+            let runtime = Handle::current();
             let call = move || {
-                let _context = (span.enter(), runtime.enter());
+                let _in_span = span.enter();
+                let _in_runtime = runtime.enter();
                 handler(jobs).into_result()
             };
             match POOL.spawn_blocking(call).await.map_err(|error| error.try_into_panic()) {

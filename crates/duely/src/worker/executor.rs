@@ -80,19 +80,20 @@ impl Executor {
     /// When the oldest job that still waits for a busy handler was claimed.
     pub(super) fn waiting_since(&self) -> Option<Instant> {
         let jobs = self.jobs.lock();
-        let oldest = jobs.waiting.get(self.spoken_for(&jobs));
+        let oldest = jobs.waiting.get(self.about_to_start(&jobs));
         oldest.filter(|_| jobs.runners == self.listener.concurrency).map(|job| job.claim.asked)
     }
 
-    /// Finishes, unstarted, the jobs that wait for a busy handler, or `all` that have not started.
+    /// Ends the jobs that wait for a busy handler as unstarted. With `all`, it also ends those that
+    /// were about to start.
     pub(super) fn hand_back(&self, all: bool) {
         let jobs = &mut *self.jobs.lock();
-        let kept = if all { 0 } else { self.spoken_for(jobs) };
+        let kept = if all { 0 } else { self.about_to_start(jobs) };
         jobs.finished.extend(jobs.waiting.drain(kept..).map(Finished::unstarted));
     }
 
     /// How many of the waiting jobs are about to start, however long their claim took.
-    fn spoken_for(&self, jobs: &Jobs) -> usize {
+    fn about_to_start(&self, jobs: &Jobs) -> usize {
         jobs.waiting.len().min(jobs.starting * self.listener.batch)
     }
 
@@ -102,7 +103,7 @@ impl Executor {
         let mut lease = None;
         let mut config = self.consumer.config();
         while self.next(lease.is_none(), &mut ended, &mut batch) {
-            // Handlers that never wait would otherwise keep the pump off this thread.
+            // Yield now and then, or handlers that never wait would keep the pump off this thread.
             tokio::task::coop::consume_budget().await;
             // The settings can only have changed with a new claim.
             if lease != Some(batch[0].token.lease) {
@@ -118,11 +119,11 @@ impl Executor {
             if !batch.is_empty() {
                 let outcome = self.call(&batch, &config.policy).await;
                 let took = Some(began.elapsed());
-                ended.extend(batch.drain(..).map(|job| {
+                for job in batch.drain(..) {
                     let ending = ending(&job, &outcome, &config.policy);
                     let took = took.filter(|_| !matches!(ending, Ending::Unstarted));
-                    Finished { job, ending, took }
-                }));
+                    ended.push(Finished { job, ending, took });
+                }
             }
         }
     }
@@ -148,10 +149,11 @@ impl Executor {
             batch.push(next);
         }
         jobs.runners -= usize::from(batch.is_empty());
-        // A short batch leaves jobs waiting that the pump thought spoken for.
-        let leaves = is_new && batch.len() < self.listener.batch && !jobs.waiting.is_empty();
+        // The pump counted on a new runner to take a whole batch. If it took less, the jobs that
+        // are left now wait for a busy handler, and the pump must start timing that wait.
+        let leaves_jobs = is_new && batch.len() < self.listener.batch && !jobs.waiting.is_empty();
         drop(jobs);
-        if is_first_news || leaves || batch.is_empty() {
+        if is_first_news || leaves_jobs || batch.is_empty() {
             self.has_news.notify_one();
         }
         !batch.is_empty()
@@ -159,7 +161,8 @@ impl Executor {
 
     /// `Err` is an ending that the worker imposed.
     async fn call(&self, batch: &[Arc<ClaimedJob>], policy: &Policy) -> Result<Ending, Ending> {
-        let (first, queue) = (&batch[0], self.listener.queue.as_str());
+        let first = &batch[0];
+        let queue = self.listener.queue.as_str();
         let span = tracing::info_span!(
             "job",
             queue,
@@ -182,7 +185,9 @@ impl Executor {
         if let Ok(ending) = tokio::time::timeout(limit, &mut handler).await {
             return Ok(ending);
         }
-        batch.iter().for_each(|job| job.stop());
+        for job in batch {
+            job.stop();
+        }
         if self.listener.blocking {
             // Its thread cannot be stopped, so the job stays ours until that returns.
             handler.await;
@@ -198,14 +203,15 @@ fn ending(job: &ClaimedJob, outcome: &Result<Ending, Ending>, policy: &Policy) -
         (None, Ok(ending) | Err(ending)) => ending,
     };
     let ending = match ending {
-        // As that costs no attempt, it would go round for ever.
+        // A move costs no attempt, so a move to the job's own key would repeat for ever.
         Ending::Assigned(key) if job.record.key.as_ref() == Some(key) => {
             Ending::failed("`move_to_key` named the key that the job has")
         }
         ending => ending.clone(),
     };
     if let Some(error) = ending.error() {
-        let (queue, id) = (job.claim.queue.name(), job.id());
+        let queue = job.claim.queue.name();
+        let id = job.id();
         let attempt = job.attempt();
         let fate = if ending.is_fatal(attempt, policy) { ", and is dead" } else { "" };
         tracing::warn!(queue, id, attempt, error, "a job failed{fate}");

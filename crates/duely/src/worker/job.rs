@@ -58,8 +58,15 @@ pub(super) struct ClaimContext {
 
 impl ClaimedJob {
     pub(super) fn new(record: Record, token: Token, claim: Arc<ClaimContext>) -> Arc<Self> {
-        let (stop, ending, id, headers) = Default::default();
-        Arc::new(Self { record, token, claim, stop, ending, id, headers })
+        Arc::new(Self {
+            record,
+            token,
+            claim,
+            stop: AtomicBool::new(false),
+            ending: OnceLock::new(),
+            id: OnceLock::new(),
+            headers: OnceLock::new(),
+        })
     }
 
     pub(super) fn id(&self) -> &str {
@@ -206,7 +213,9 @@ impl<T> Job<T> {
     /// # let mut test = Harness::new().await?;
     /// let listener = Listener::batched("mail", 10, |jobs: Vec<Job<u32>>| async move {
     ///     assert_eq!(jobs[0].attempt(), 1);
-    ///     jobs[1..].iter().for_each(Job::hand_back);
+    ///     for job in &jobs[1..] {
+    ///         job.hand_back();
+    ///     }
     /// });
     /// # let listener = listener.attempts(1);
     /// # let mail = listener.queue::<u32>(test.duely());

@@ -132,7 +132,8 @@ impl Worker {
 
     /// As [`run_until_signal`](Self::run_until_signal), but also shuts down when `stop` completes.
     pub async fn run_until_signal_or(self, stop: impl Future) -> Result<()> {
-        let (mut first, mut all) = (StopSignals::new()?, StopSignals::new()?);
+        let mut first = StopSignals::new()?;
+        let mut all = StopSignals::new()?;
         let stop = async {
             tokio::select! { () = first.asked() => {}, () = async { drop(stop.await) } => {} }
         };
@@ -156,11 +157,12 @@ impl Worker {
         hurry: impl Future<Output = ()>,
     ) -> Result<()> {
         /// How long after the grace period the store has to take jobs back.
-        const LAST_WORDS: Duration = Duration::from_secs(1);
+        const HAND_BACK_TIME: Duration = Duration::from_secs(1);
 
-        let (grace, mut stop) = (self.grace, std::pin::pin!(stop));
+        let grace = self.grace;
+        let mut stop = std::pin::pin!(stop);
         let pumps = tokio::select! {
-            // A mistake is reported even if the worker is stopped at once.
+            // `start` is polled first, so that a mistake is reported even if `stop` is ready at once.
             biased;
             pumps = self.start() => pumps?,
             () = &mut stop => return Ok(()),
@@ -176,7 +178,7 @@ impl Worker {
             // `hurry` is polled from the start, so that it counts the first signal too.
             tokio::select! { () = graceful => {}, () = hurry => {} }
             phase.send_replace(Phase::Over);
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(HAND_BACK_TIME).await;
         };
         tokio::select! { () = join(&mut pumps) => {}, () = shut_down => {} }
         // A blocking handler cannot be stopped, and its pump must keep the lease until it returns.

@@ -25,12 +25,15 @@ impl StopSignals {
     /// Starts listening. From now on these signals no longer end the process by themselves.
     pub fn new() -> Result<Self> {
         #[cfg(unix)]
-        let (terminate, interrupt) =
-            (signal(SignalKind::terminate()), signal(SignalKind::interrupt()));
+        let terminate = signal(SignalKind::terminate());
+        #[cfg(unix)]
+        let interrupt = signal(SignalKind::interrupt());
         #[cfg(windows)]
-        let (terminate, interrupt) = (ctrl_close(), ctrl_c());
-        let deaf = |error| Error::invalid(error).context("cannot listen for signals");
-        Ok(Self { terminate: terminate.map_err(deaf)?, interrupt: interrupt.map_err(deaf)? })
+        let terminate = ctrl_close();
+        #[cfg(windows)]
+        let interrupt = ctrl_c();
+        let failed = |error| Error::invalid(error).context("cannot listen for signals");
+        Ok(Self { terminate: terminate.map_err(failed)?, interrupt: interrupt.map_err(failed)? })
     }
 
     /// Completes at the next SIGTERM or Ctrl-C.

@@ -24,7 +24,8 @@ async fn resend(duely: Duely) -> anyhow::Result<()> {
 
 async fn application() -> anyhow::Result<()> {
     let duely = Duely::connect("memory://").await?;
-    let (reminders, id) = (duely.queue::<Reminder>("spawned.reminders"), String::from("plan-7"));
+    let reminders = duely.queue::<Reminder>("spawned.reminders");
+    let id = String::from("plan-7");
     let reminder = Reminder { plan_id: 7, time: SystemTime::now() };
     let sent = reminders.send(&reminder).after(Duration::from_secs(3600)).id(&id).await?;
     assert_eq!(sent.outcome, Outcome::Created);

@@ -13,7 +13,8 @@ fn through(proxy: &Proxy, app: &App) -> Relay {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn what_falls_due_while_the_broker_is_down_arrives_afterwards_at_no_attempt() {
-    let (broker, clock) = (RabbitMq::start(), Clock::default());
+    let broker = RabbitMq::start();
+    let clock = Clock::default();
     let app = App::on(&broker, clock.connect("memory://").await.unwrap(), "orders").await;
     let _relay = app.start(Relay::new(broker.url(), &app.from, "orders")).await;
     app.held.set(Settings::new().attempts(1)).await.unwrap();
@@ -32,7 +33,8 @@ async fn what_falls_due_while_the_broker_is_down_arrives_afterwards_at_no_attemp
 
 #[tokio::test]
 async fn a_silent_connection_is_noticed_and_costs_no_attempt() {
-    let (app, proxy) = (App::new("silent").await, Proxy::start(BROKER.port()));
+    let app = App::new("silent").await;
+    let proxy = Proxy::start(BROKER.port());
     let _relay = app.start(through(&proxy, &app)).await;
     app.held.set(Settings::new().attempts(1)).await.unwrap();
     proxy.black_hole();
@@ -48,7 +50,8 @@ async fn a_silent_connection_is_noticed_and_costs_no_attempt() {
 
 #[tokio::test]
 async fn a_relay_waits_for_its_broker_and_still_stops_when_asked() {
-    let (app, proxy) = (App::new("late").await, Proxy::start(BROKER.port()));
+    let app = App::new("late").await;
+    let proxy = Proxy::start(BROKER.port());
     proxy.refuse(true);
     let moment = || tokio::time::sleep(Duration::from_millis(300));
     through(&proxy, &app).run(app.duely.clone(), moment()).await.unwrap();

@@ -62,7 +62,8 @@ async fn a_held_message_can_be_listed_moved_and_cancelled_by_its_id() {
     let app = App::new("ids").await;
     let _relay = app.relay().await;
     let named = |body, id| message(body).delay(YEAR).header("x-duely-id", id);
-    let (seven, eight) = (text("order-7"), AMQPValue::LongInt(8));
+    let seven = text("order-7");
+    let eight = AMQPValue::LongInt(8);
     app.publish([named("seven", seven.clone()), named("again", seven), named("eight", eight)])
         .await;
 
@@ -131,7 +132,8 @@ async fn only_the_unroutable_of_a_batch_are_dead_and_they_can_be_retried() {
     app.held.resume().await.unwrap();
 
     let with_key = |wanted| (0..70).filter(|&n| key(n) == wanted).map(|n| n.to_string()).collect();
-    let (routed, unrouted): (Vec<_>, Vec<_>) = (with_key("order.paid"), with_key("refund"));
+    let routed: Vec<_> = with_key("order.paid");
+    let unrouted: Vec<_> = with_key("refund");
     assert_eq!(app.receive(60).await, routed);
     let dead = app.jobs(JobState::Dead, 10).await;
     assert_says(dead[0].last_error().unwrap(), "routes it to no queue (routing key \"refund\")");

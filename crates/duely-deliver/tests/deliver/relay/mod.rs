@@ -52,7 +52,8 @@ impl App {
 
     async fn on(broker: &RabbitMq, duely: Duely, name: &str) -> Self {
         let connection = Connection::connect(&broker.url(), Default::default()).await.unwrap();
-        let (channel, none) = (connection.create_channel().await.unwrap(), FieldTable::default);
+        let channel = connection.create_channel().await.unwrap();
+        let none = FieldTable::default;
         channel.confirm_select(Default::default()).await.unwrap();
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
         channel.exchange_declare(name.into(), ExchangeKind::Topic, durable, none()).await.unwrap();
@@ -66,7 +67,8 @@ impl App {
     }
 
     async fn bind(&self, key: &str) {
-        let (name, none) = (|| self.name.as_str().into(), FieldTable::default());
+        let name = || self.name.as_str().into();
+        let none = FieldTable::default();
         self.channel
             .queue_bind(name(), name(), key.into(), Default::default(), none)
             .await
@@ -92,7 +94,8 @@ impl App {
 
     async fn publish(&self, messages: impl IntoIterator<Item = Sent>) {
         let publish = async |Sent { key, body, properties }| {
-            let (from, options) = (self.from.as_str().into(), Default::default());
+            let from = self.from.as_str().into();
+            let options = Default::default();
             self.channel.basic_publish(from, key.into(), options, &body, properties).await?.await
         };
         let confirms = try_join_all(messages.into_iter().map(publish)).await.unwrap();
@@ -104,7 +107,8 @@ impl App {
         let consumer =
             self.channel.basic_consume(queue.into(), "".into(), options, Default::default());
         let consumer = consumer.await.unwrap();
-        let (tag, all) = (consumer.tag(), consumer.take(count).map(Result::unwrap).collect());
+        let tag = consumer.tag();
+        let all = consumer.take(count).map(Result::unwrap).collect();
         let all = tokio::time::timeout(Duration::from_mins(2), all).await.expect("they arrive");
         self.channel.basic_cancel(tag, Default::default()).await.unwrap();
         all
@@ -138,7 +142,8 @@ impl App {
 
     /// Waits until this many jobs are in this state.
     async fn jobs(&self, state: JobState, count: usize) -> Vec<JobInfo> {
-        let (filter, mut jobs) = (Filter::all().state(state), Vec::new());
+        let filter = Filter::all().state(state);
+        let mut jobs = Vec::new();
         eventually(&format!("{count} jobs are {state}"), async || {
             jobs = self.held.list(&filter, None, 1000).await.unwrap().jobs;
             jobs.len() == count

@@ -180,7 +180,8 @@ impl Side {
             }),
         };
         let after = WhichSchedules::After(self.pick(&["", "daily"]).into());
-        let (catalog, queue) = (self.catalog(), self.queue.name());
+        let catalog = self.catalog();
+        let queue = self.queue.name();
         let cursor = catalog.change_schedule(queue, change.clone()).await;
         format!("{change:?} {cursor:?} {:?}", catalog.schedules(queue, after, 2).await)
     }

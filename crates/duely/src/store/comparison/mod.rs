@@ -24,8 +24,8 @@ struct Side {
 
 impl Side {
     fn new(duely: &Duely, clock: &Clock, seed: u64) -> Self {
-        let (queue, ids) =
-            (duely.queue(format!("q{seed}")), ["a", "b", "c", "d"].map(String::from));
+        let queue = duely.queue(format!("q{seed}"));
+        let ids = ["a", "b", "c", "d"].map(String::from);
         Self {
             queue,
             clock: clock.clone(),
@@ -97,7 +97,8 @@ impl Side {
     }
 
     async fn send(&mut self) -> String {
-        let (plain, count) = (self.rng.u8(..3) == 0, self.pick(&[1, 1, 2, 5, 12]));
+        let plain = self.rng.u8(..3) == 0;
+        let count = self.pick(&[1, 1, 2, 5, 12]);
         let jobs: Vec<_> = (0..count).map(|_| self.job(plain)).collect();
         let result = self.queue.send_all(jobs).await;
         self.ids.extend(result.iter().flatten().map(|sent| sent.id.clone()));
@@ -105,7 +106,8 @@ impl Side {
     }
 
     fn verdict(&mut self) -> Verdict {
-        let (wait, error) = (self.wait().as_millis() as u64, "boom".to_owned());
+        let wait = self.wait().as_millis() as u64;
+        let error = "boom".to_owned();
         let reason = "busy".repeat(self.rng.usize(..2));
         match self.rng.u8(..15) {
             0..=2 => Verdict::Retry { wait, error },
@@ -200,12 +202,13 @@ impl Side {
     }
 
     async fn look(&mut self) -> String {
-        let (all, counts) =
-            (self.list(&Filter::all(), 1000).await, self.queue.stats().await.unwrap());
+        let all = self.list(&Filter::all(), 1000).await;
+        let counts = self.queue.stats().await.unwrap();
         let total = counts.scheduled + counts.ready + counts.running + counts.dead + counts.done;
         assert_eq!(total, all.len() as u64, "{counts:?} disagrees with {all:#?}");
-        let (filter, keys, timeline) =
-            (self.filter(), self.queue.keys("", 10).await, self.queue.timeline().await);
+        let filter = self.filter();
+        let keys = self.queue.keys("", 10).await;
+        let timeline = self.queue.timeline().await;
         format!(
             "look {counts:?} {keys:?} {timeline:?} {all:?} {filter:?} {:?}",
             self.list(&filter, 7).await
@@ -238,8 +241,8 @@ impl Side {
 
 #[tokio::test]
 async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
-    let (server, clock) =
-        (duely_testbed::Redis::start(), Clock::at(UNIX_EPOCH + Duration::from_secs(1_800_000_000)));
+    let server = duely_testbed::Redis::start();
+    let clock = Clock::at(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
     let stores =
         [clock.connect("memory://").await.unwrap(), clock.connect(server.url()).await.unwrap()];
     for seed in 0..std::env::var("DUELY_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
@@ -252,7 +255,8 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
             if time.u8(..60) == 0 {
                 clock.set(clock.now() - Duration::from_millis(time.u64(1..2000)));
             }
-            let (ours, theirs) = (sqlite.step().await, redis.step().await);
+            let ours = sqlite.step().await;
+            let theirs = redis.step().await;
             let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
             let near = |text: &str| {
                 text.chars().skip(same.saturating_sub(500)).take(900).collect::<String>()

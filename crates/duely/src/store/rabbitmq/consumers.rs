@@ -50,7 +50,9 @@ impl Consumers {
         let (caller, left) = oneshot::channel();
         let task = self.tasks.lock().consumers.remove(&(queue.to_owned(), worker.to_owned()));
         match task {
-            Some(task) => drop(task.send(Command::Leave(caller))),
+            Some(task) => {
+                task.send(Command::Leave(caller)).ok();
+            }
             None => drop(caller),
         }
         if let Some(movers) = self.take_unneeded_movers() {

@@ -24,13 +24,13 @@ pub(super) struct Link {
     pub publisher: Publisher,
     /// For everything but publishing, so that it goes on working when publishers are blocked.
     consuming: SharedConnection,
-    declared: Mutex<HashMap<Destination, Declared>>,
+    declared: Mutex<HashMap<Destination, DeclaredAt>>,
     /// The broker tells a second declarer that a queue exists while it is still starting.
     declaring: tokio::sync::Mutex<()>,
 }
 
 /// When this process declared a destination.
-struct Declared {
+struct DeclaredAt {
     at: Instant,
     connections_made: u64,
 }
@@ -92,7 +92,7 @@ impl Link {
         let channel = self.channel().await?;
         let _alone = self.declaring.lock().await;
         ask(destination.declare(&channel, &self.namespace)).await?;
-        let declared = Declared { at: Instant::now(), connections_made: self.connections_made() };
+        let declared = DeclaredAt { at: Instant::now(), connections_made: self.connections_made() };
         self.declared.lock().insert(destination.clone(), declared);
         Ok(())
     }
@@ -100,7 +100,7 @@ impl Link {
     /// Declares a destination unless this process already has. A new connection starts afresh,
     /// since the broker may have come back with nothing.
     pub(super) async fn ensure(&self, destination: &Destination) -> Result<()> {
-        let is_current = |it: &Declared| it.connections_made == self.connections_made();
+        let is_current = |it: &DeclaredAt| it.connections_made == self.connections_made();
         if self.declared.lock().get(destination).is_some_and(is_current) {
             return Ok(());
         }

@@ -76,7 +76,7 @@ impl Waker {
         if let Some(file) = &self.file
             && listening.is_none()
         {
-            let counts = Counts {
+            let counts = SignalCounts {
                 db: super::file::open(Some(&file.database))?,
                 version: None,
                 seen: self.seen.clone(),
@@ -121,7 +121,7 @@ struct Listening {
 }
 
 impl Listening {
-    fn start(path: &Path, counts: Counts) -> Result<Self> {
+    fn start(path: &Path, counts: SignalCounts) -> Result<Self> {
         // Touches that come while the thread is busy merge into one.
         let (touch, touches) = sync_channel(1);
         let must_poll = Arc::new(AtomicBool::new(false));
@@ -162,7 +162,7 @@ fn watch_file(
     Ok(watcher)
 }
 
-fn listen(mut counts: Counts, touches: &Receiver<()>, must_poll: &AtomicBool) {
+fn listen(mut counts: SignalCounts, touches: &Receiver<()>, must_poll: &AtomicBool) {
     loop {
         let patience = if must_poll.load(SeqCst) { LOOK_EVERY } else { Duration::MAX };
         let is_touched = match touches.recv_timeout(patience) {
@@ -178,7 +178,7 @@ fn listen(mut counts: Counts, touches: &Receiver<()>, must_poll: &AtomicBool) {
 }
 
 /// Reads the queues' counts of signals.
-struct Counts {
+struct SignalCounts {
     db: Connection,
     /// SQLite's `data_version` at the last reading. Any commit changes it.
     version: Option<i64>,
@@ -186,7 +186,7 @@ struct Counts {
     signals: Arc<Signals>,
 }
 
-impl Counts {
+impl SignalCounts {
     /// Signals each queue whose count has moved.
     fn pass_on(&mut self) -> Result<()> {
         let mut version = self.db.prepare_cached("PRAGMA data_version")?;

@@ -56,7 +56,8 @@ impl Agenda {
 
     /// Crosses off what an exchange will cover. Signals that come meanwhile still count.
     pub(super) fn asked(&mut self, now: Instant, claims: bool, checks: bool) {
-        // Without a claim the reply says nothing of what is due.
+        // An exchange that claims nothing does not learn what is due, so a claim is then worth making
+        // as soon as there is room.
         self.claim_at = if claims { now + POLL } else { now };
         if checks {
             self.check_at = now + POLL;

@@ -13,7 +13,7 @@ use std::time::Instant;
 use tokio::sync::Notify;
 
 /// The exchange that is under way.
-pub(super) struct Flight {
+pub(super) struct OpenExchange {
     reply: BoxFuture<'static, Result<TimedReply>>,
     /// Of the leases that it claims or renews.
     term: Term,
@@ -22,14 +22,14 @@ pub(super) struct Flight {
     renewed: Vec<u64>,
 }
 
-impl Flight {
+impl OpenExchange {
     pub(super) fn reply(&mut self) -> impl Future<Output = Result<TimedReply>> {
         &mut self.reply
     }
 }
 
 impl Pump {
-    pub(super) fn launch(&mut self, now: Instant, room: usize) {
+    pub(super) fn start_exchange(&mut self, now: Instant, room: usize) {
         let listener = &self.executor.listener;
         let per_key =
             if listener.by_key { listener.batch.min(self.left() / room.max(1)) } else { 1 };
@@ -47,7 +47,7 @@ impl Pump {
             ..Exchange::default()
         };
         self.agenda.asked(now, room > 0, renew);
-        self.flight = Some(Flight {
+        self.exchange = Some(OpenExchange {
             term: Term { start: now, length: self.consumer.config().policy.lease },
             settled: request.settle.len(),
             claims: room > 0,
@@ -62,8 +62,8 @@ impl Pump {
         async move { consumer.exchange(&queue, request).await }
     }
 
-    pub(super) fn land(&mut self, answer: Result<TimedReply>) -> Result<()> {
-        let Some(flight) = self.flight.take() else { return Ok(()) };
+    pub(super) fn end_exchange(&mut self, answer: Result<TimedReply>) -> Result<()> {
+        let Some(exchange) = self.exchange.take() else { return Ok(()) };
         let now = Instant::now();
         let mut answer = match answer {
             Ok(answer) => answer,
@@ -76,16 +76,16 @@ impl Pump {
             tracing::info!(queue = self.queue.name(), "the store answers again");
         }
         self.agenda.answered(now, &answer);
-        self.prefetch.round_trip(now - flight.term.start);
-        for (serial, renewal) in flight.renewed.into_iter().zip(answer.reply.renewed.drain(..)) {
-            self.holdings.renewed(serial, renewal, flight.term);
+        self.prefetch.round_trip(now - exchange.term.start);
+        for (serial, renewal) in exchange.renewed.into_iter().zip(answer.reply.renewed.drain(..)) {
+            self.holdings.renewed(serial, renewal, exchange.term);
         }
         // A reply says what is due only if the store got as far as claiming.
         let suspect_is_due =
-            (flight.claims && !answer.was_outdated).then_some(answer.reply.suspects);
-        let suspect = self.take_jobs(answer.reply, flight.term);
+            (exchange.claims && !answer.was_outdated).then_some(answer.reply.suspects);
+        let suspect = self.take_jobs(answer.reply, exchange.term);
         self.suspects.answered(suspect, suspect_is_due);
-        for (job, _) in self.verdicts.drain(..flight.settled) {
+        for (job, _) in self.verdicts.drain(..exchange.settled) {
             self.suspects.settled(job);
         }
         Ok(())

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub(super) struct Holdings {
-    leases: BTreeMap<u64, Lease>,
+    leases: BTreeMap<u64, HeldLease>,
     /// Jobs that have not left the executor, and the size of their payloads.
     pub jobs: usize,
     pub bytes: usize,
 }
 
-struct Lease {
+struct HeldLease {
     /// By slot; `None` once finished.
     jobs: Vec<Option<Arc<ClaimedJob>>>,
     open: usize,
@@ -35,7 +35,7 @@ impl Holdings {
     pub(super) fn add(&mut self, serial: u64, jobs: &[Arc<ClaimedJob>], term: Term) {
         self.jobs += jobs.len();
         self.bytes += jobs.iter().map(|job| job.record.payload.len()).sum::<usize>();
-        let lease = Lease {
+        let lease = HeldLease {
             jobs: jobs.iter().cloned().map(Some).collect(),
             open: jobs.len(),
             term: Some(term),
@@ -70,7 +70,7 @@ impl Holdings {
     }
 
     pub(super) fn lapse_at(&self) -> Option<Instant> {
-        self.leases.values().filter_map(Lease::lapse_at).min()
+        self.leases.values().filter_map(HeldLease::lapse_at).min()
     }
 
     /// Takes in the store's answer to a renewal: the cancelled slots, or `None` if it is lost.
@@ -79,7 +79,9 @@ impl Holdings {
         lease.term = answer.is_some().then_some(term);
         let Some(cancelled) = answer else { return lease.lapse() };
         let jobs = cancelled.into_iter().filter_map(|slot| lease.jobs.get(usize::from(slot)));
-        jobs.flatten().for_each(|job| job.stop());
+        for job in jobs.flatten() {
+            job.stop();
+        }
     }
 
     /// Tells the handlers whose lease could not be renewed in time to stop.
@@ -95,17 +97,21 @@ impl Holdings {
 impl Drop for Holdings {
     /// A blocking handler outlives a worker that is dropped, and nothing renews its lease.
     fn drop(&mut self) {
-        self.all().for_each(|job| job.stop());
+        for job in self.all() {
+            job.stop();
+        }
     }
 }
 
-impl Lease {
+impl HeldLease {
     fn lapse_at(&self) -> Option<Instant> {
         self.term.filter(|_| !self.lapsed).map(|term| term.start + term.length)
     }
 
     fn lapse(&mut self) {
         self.lapsed = true;
-        self.jobs.iter().flatten().for_each(|job| job.stop());
+        for job in self.jobs.iter().flatten() {
+            job.stop();
+        }
     }
 }

@@ -38,8 +38,12 @@ impl Pump {
         self.executor.hand_back(true);
         self.work_until(&mut phase, Phase::Over).await;
         self.interrupt().await;
-        // Give up on a store that is away: the leases will lapse.
-        while !(self.is_settled() || (self.agenda.failures > 0 && self.holdings.jobs == 0)) {
+        while !self.is_settled() {
+            // If the store is away and no handler runs, stop trying. The leases will lapse, and
+            // other workers will get those jobs.
+            if self.agenda.failures > 0 && self.holdings.jobs == 0 {
+                break;
+            }
             self.step().await.ok();
         }
         if self.agenda.failures == 0 {
@@ -64,7 +68,9 @@ impl Pump {
 
     /// Stops the jobs that still run. A blocking one can only be told, and keeps its lease.
     async fn interrupt(&mut self) {
-        self.holdings.all().for_each(|job| job.stop());
+        for job in self.holdings.all() {
+            job.stop();
+        }
         if self.executor.listener.blocking {
             return;
         }
@@ -95,6 +101,6 @@ impl Pump {
     }
 
     fn is_settled(&self) -> bool {
-        self.holdings.jobs == 0 && self.verdicts.is_empty() && self.flight.is_none()
+        self.holdings.jobs == 0 && self.verdicts.is_empty() && self.exchange.is_none()
     }
 }

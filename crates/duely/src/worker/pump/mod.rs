@@ -25,7 +25,7 @@ use crate::store::{MAX_BYTES, MAX_JOBS, Token, Verdict, Watch};
 use crate::{Duely, Queue, Result};
 use agenda::Agenda;
 use bytes::Bytes;
-use exchange::Flight;
+use exchange::OpenExchange;
 use holdings::Holdings;
 use prefetch::Prefetch;
 use std::collections::VecDeque;
@@ -51,7 +51,7 @@ pub(crate) struct Pump {
     suspects: Suspects,
     /// Verdicts that the store has not confirmed, oldest first.
     verdicts: VecDeque<(Token, Verdict)>,
-    flight: Option<Flight>,
+    exchange: Option<OpenExchange>,
     /// Attempts that have ended.
     ran: u64,
     closing: bool,
@@ -81,7 +81,7 @@ impl Pump {
             prefetch: Prefetch::new(now),
             suspects: Suspects::new(suspects.clone()),
             verdicts: VecDeque::new(),
-            flight: None,
+            exchange: None,
             ran: 0,
             closing: false,
         })
@@ -92,7 +92,8 @@ impl Pump {
         let now = Instant::now();
         self.holdings.stop_lapsed(now);
         if self.patience_ends().is_some_and(|end| end <= now) {
-            // Handlers have slowed down, and another worker may be free.
+            // The handlers have slowed down, so give the jobs that were claimed ahead back to the
+            // store, where a free worker can take them.
             self.executor.hand_back(false);
             self.prefetch = Prefetch::new(now);
         }
@@ -100,16 +101,17 @@ impl Pump {
         self.collect();
         let room = self.room();
         if self.talk_at(now, room).is_some_and(|at| at <= now) {
-            self.launch(now, room);
+            self.start_exchange(now, room);
         }
 
-        let idle = self.flight.is_none();
+        let idle = self.exchange.is_none();
         let talk_at = self.talk_at(now, room);
         let alarm = self.patience_ends().into_iter().chain(self.holdings.lapse_at()).min();
         tokio::select! {
             biased;
-            answer = when(self.flight.as_mut().map(Flight::reply)) => return self.land(answer),
-            // Also during an exchange, or a busy worker would never hear of a cancel.
+            answer = when(self.exchange.as_mut().map(OpenExchange::reply)) => return self.end_exchange(answer),
+            // Signals are read during an exchange too. A busy worker nearly always has one open, and
+            // would otherwise never hear of a cancel.
             signal = when(self.watch.as_mut().map(Watch::next)) => self.agenda.hear(signal),
             () = self.executor.has_news.notified(), if idle => {}
             () = self.suspects.wait_for_permit(), if idle && room > 0 => self.agenda.claim_now(),
@@ -123,7 +125,7 @@ impl Pump {
     fn talk_at(&self, now: Instant, room: usize) -> Option<Instant> {
         let settle_at = (!self.verdicts.is_empty()).then_some(now);
         let own = settle_at.or_else(|| self.holdings.renew_at());
-        self.flight.is_none().then(|| self.agenda.talk_at(own, room > 0))
+        self.exchange.is_none().then(|| self.agenda.talk_at(own, room > 0))
     }
 
     /// When to hand back the jobs that wait for a handler.
@@ -148,7 +150,7 @@ impl Pump {
         self.verdicts.push_back((job.token, ending.verdict(job.attempt(), policy)));
     }
 
-    /// How many more jobs may ever be claimed.
+    /// How many more jobs may be claimed before `stop_after` or a shutdown ends this pump.
     fn left(&self) -> usize {
         let limit = if self.closing { Some(0) } else { self.executor.listener.stop_after };
         let taken = self.ran + self.holdings.jobs as u64;

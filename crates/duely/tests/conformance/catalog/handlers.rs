@@ -53,7 +53,8 @@ async fn a_cancelled_handler_is_told_and_nothing_follows(fixture: Fixture) {
 
 #[apply(every_catalog)]
 async fn the_idempotency_key_spans_attempts_but_not_jobs_that_share_an_id(fixture: Fixture) {
-    let (mut probe, mut keys) = (fixture.listen(|it| it).await, Vec::new());
+    let mut probe = fixture.listen(|it| it).await;
+    let mut keys = Vec::new();
     for _ in 0..2 {
         fixture.queue.send("a").id("x").await?;
         for ending in [retry_in(ms(1)), give_up("enough")] {

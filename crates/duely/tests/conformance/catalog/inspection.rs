@@ -54,7 +54,8 @@ async fn why_tells_a_failed_attempt_from_a_snooze_after_it(fixture: Clocked) {
 #[apply(every_catalog)]
 async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(fixture: Clocked) {
     fixture.queue.send("hi").id("a").header("Secret-Url", "hunter2").await?;
-    let (job, page) = (fixture.job("a").await, fixture.queue.list(&Filter::all(), None, 1).await?);
+    let job = fixture.job("a").await;
+    let page = fixture.queue.list(&Filter::all(), None, 1).await?;
     let publishing =
         fixture.duely.topic::<String>("news").publish("hi").header("Secret-Url", "hunter2");
     let printed = format!("{job:?} {page:?} {:?} {publishing:?}", fixture.take("hi").await);
@@ -66,7 +67,8 @@ async fn a_secret_header_is_in_nothing_that_is_printed_for_debugging(fixture: Cl
 async fn pages_list_each_job_once_in_due_order(fixture: Clocked) {
     let jobs = (0..250).map(|n| NewJob::new(n.to_string()).after(ms(n / 100)));
     fixture.queue.send_all(jobs).await?;
-    let (mut listed, mut cursor) = (Vec::new(), None);
+    let mut listed = Vec::new();
+    let mut cursor = None;
     while listed.is_empty() || cursor.is_some() {
         let page = fixture.queue.list(&Filter::all(), cursor.as_deref(), 7).await?;
         listed.extend(page.jobs);

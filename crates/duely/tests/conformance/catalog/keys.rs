@@ -88,17 +88,19 @@ async fn a_handler_can_hold_its_key_or_move_to_another(fixture: Clocked) {
 
 #[apply(every_catalog)]
 async fn racing_workers_keep_each_lanes_order_through_failures(fixture: Fixture) {
-    let (log, mut workers) = (Arc::new(Mutex::new(HashMap::<_, Vec<_>>::new())), Vec::new());
+    let log = Arc::new(Mutex::new(HashMap::<_, Vec<_>>::new()));
+    let mut workers = Vec::new();
     for _ in 0..4 {
         let log = log.clone();
         let listener = Listener::new("jobs", move |job: Job<u32>| {
-            let (log, number) = (log.clone(), *job.payload());
+            let log = log.clone();
+            let number = *job.payload();
             let note = move |what| log.lock().unwrap().entry(number % 8).or_default().push(what);
             async move {
                 note(("start", number));
                 tokio::task::yield_now().await;
                 note(("end", number));
-                if number % 7 == 0 && job.attempt() == 1 { Err("once") } else { Ok(()) }
+                if number.is_multiple_of(7) && job.attempt() == 1 { Err("once") } else { Ok(()) }
             }
         });
         workers.push(fixture.elsewhere().await.work(listener.backoff("2ms")).await);

@@ -82,7 +82,8 @@ async fn a_worker_that_lost_its_lease_is_told_and_its_result_is_ignored(fixture:
 async fn a_job_that_crashes_its_worker_dies_alone_at_the_fifth_crash(fixture: Clocked) {
     fixture.send("a b poison c d").await;
     for crash in 1..=5 {
-        let (mut probe, mut held) = (fixture.listen(|it| it).await, Vec::new());
+        let mut probe = fixture.listen(|it| it).await;
+        let mut held = Vec::new();
         loop {
             let run = probe.next().await;
             let is_poison = run.payload() == "poison";

@@ -24,7 +24,8 @@ async fn the_default_backoff_doubles_and_stays_at_its_cap(fixture: Clocked) {
     // Past where 64 bits would overflow.
     for attempt in 0..70 {
         fixture.fail("a").await;
-        let (job, full) = (fixture.job("a").await, secs(3600).min(secs(1 << attempt.min(20))));
+        let job = fixture.job("a").await;
+        let full = secs(3600).min(secs(1 << attempt.min(20)));
         let wait = job.due.duration_since(fixture.clock.now())?;
         assert!((full * 3 / 4..=full).contains(&wait), "{wait:?} after attempt {}", job.attempt);
         fixture.clock.set(job.due);

@@ -82,8 +82,8 @@ async fn night(fixture: &Clocked, start: &str) -> anyhow::Result<Vec<String>> {
                 .await?;
         }
         fixture.clock.advance(secs(1800));
-        let (now, ran) =
-            (Timestamp::try_from(fixture.clock.now())?.to_string(), fixture.drain().await);
+        let now = Timestamp::try_from(fixture.clock.now())?.to_string();
+        let ran = fixture.drain().await;
         let daily = ran.strip_suffix("half").expect("the half-hourly schedule has no gap");
         fired.extend(daily.split_whitespace().map(|name| format!("{name} at {}", &now[11..16])));
     }

@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 #[apply(every_store)]
 async fn a_failing_job_waits_out_each_backoff_and_is_then_dead(fixture: Fixture) {
     let mut probe = fixture.listen(|it| it.attempts(3).backoff("40ms,80ms")).await;
-    let (id, mut earliest) = (fixture.queue.send("a").await?.id, SystemTime::UNIX_EPOCH);
+    let id = fixture.queue.send("a").await?.id;
+    let mut earliest = SystemTime::UNIX_EPOCH;
     for attempt in 1..=3 {
         let run = probe.next().await;
         assert_eq!((run.id(), run.attempt()), (id.as_str(), attempt));

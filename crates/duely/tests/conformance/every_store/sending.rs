@@ -20,9 +20,11 @@ async fn a_job_arrives_with_all_that_it_was_sent_with(fixture: Fixture) {
 #[apply(every_store)]
 async fn no_job_starts_before_its_time(fixture: Fixture) {
     let mut probe = fixture.listen(|it| it).await;
-    let (start, mut earliest) = (SystemTime::now(), BTreeMap::new());
+    let start = SystemTime::now();
+    let mut earliest = BTreeMap::new();
     for step in 0..50 {
-        let (delay, before) = (Duration::from_micros(step * 7_321), SystemTime::now());
+        let delay = Duration::from_micros(step * 7_321);
+        let before = SystemTime::now();
         earliest.insert(fixture.queue.send("after").after(delay).await?.id, before + delay);
         earliest.insert(fixture.queue.send("at").at(start + delay).await?.id, start + delay);
     }
@@ -63,7 +65,8 @@ async fn the_queues_delay_holds_for_a_send_that_names_no_time(fixture: Fixture) 
 
 #[apply(every_store)]
 async fn payload_bytes_never_change(fixture: Fixture) {
-    let (raw, wait) = (fixture.duely.queue::<Bytes>("jobs"), secs(120));
+    let raw = fixture.duely.queue::<Bytes>("jobs");
+    let wait = secs(120);
     let largest: Vec<u8> = (0..=255).cycle().take(1 << 20).collect();
     for payload in [Vec::new(), b"\0\xff\r\n".into(), br#"{ "a": 1.0 }"#.into(), largest] {
         raw.send(&payload[..]).await?;
@@ -152,7 +155,8 @@ async fn namespaces_and_queues_share_nothing(fixture: Fixture) {
 #[apply(every_store)]
 async fn input_past_a_limit_is_refused_by_name_and_stores_nothing(fixture: Fixture) {
     use ErrorKind::{Invalid, TooLarge};
-    let (send, long) = (|| fixture.queue.send("x"), |size| "x".repeat(size));
+    let send = || fixture.queue.send("x");
+    let long = |size| "x".repeat(size);
     refused(fixture.queue.send(long((1 << 20) + 1)).await, TooLarge, &["payload", "1048577"]);
     refused(send().id(long(257)).await, TooLarge, &["id", "257", "256"]);
     refused(send().key(long(257)).await, TooLarge, &["key", "257", "256"]);

@@ -6,7 +6,8 @@ use crate::prelude::*;
 async fn each_listener_gets_a_copy_under_one_id_and_retries_alone(fixture: Fixture) {
     let on =
         |queue| Probe::start(fixture.duely.worker(), queue, |it| it.topic("news").backoff("1ms"));
-    let (mut mail, mut sms) = (on("mail").await, on("sms").await);
+    let mut mail = on("mail").await;
+    let mut sms = on("sms").await;
     let earliest = SystemTime::now() + ms(50);
     let published = fixture.duely.topic::<String>("news").publish("open").after(ms(50)).await?;
     // A broker does not name them.

@@ -92,7 +92,8 @@ async fn a_mistake_stops_the_worker_at_start_up_and_is_named(fixture: Fixture) {
 
 #[apply(every_store)]
 async fn a_send_from_another_process_wakes_an_idle_worker(fixture: Fixture) {
-    let (producer, mut probe) = (fixture.elsewhere().await, fixture.listen(|it| it).await);
+    let producer = fixture.elsewhere().await;
+    let mut probe = fixture.listen(|it| it).await;
     // Found by the slow poll alone, these would take longer than a test may.
     for _ in 0..70 {
         producer.queue.send("a").after(ms(2)).await?;

@@ -7,7 +7,8 @@ async fn pages_list_each_dead_job_once_even_from_two_processes_at_once(fixture: 
     bury(&fixture, 450).await?;
     let other = fixture.elsewhere().await;
     let read = async |readers: [&Fixture; 3]| {
-        let (mut ids, mut cursor) = (Vec::new(), None::<String>);
+        let mut ids = Vec::new();
+        let mut cursor = None::<String>;
         for reader in readers {
             let page = reader.queue.list(&dead(), cursor.as_deref(), 150).await.unwrap();
             for job in page.jobs {

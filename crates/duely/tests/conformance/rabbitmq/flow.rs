@@ -42,7 +42,8 @@ async fn jobs_fetched_for_a_worker_that_has_slowed_down_go_back_unharmed(fixture
 
 #[apply(on_broker)]
 async fn a_deleted_queue_is_declared_again_and_holds_up_no_other(fixture: Fixture) {
-    let (stock, doomed) = (Stock::beside(&fixture).await?, fixture.duely.queue::<String>("doomed"));
+    let stock = Stock::beside(&fixture).await?;
+    let doomed = fixture.duely.queue::<String>("doomed");
     doomed.send_all((0..100).map(|_| NewJob::new("x").after(ms(400)))).await?;
     stock.delete("doomed").await;
     fixture.queue.send("behind").after(ms(400)).await?;
@@ -59,7 +60,8 @@ async fn a_deleted_queue_is_declared_again_and_holds_up_no_other(fixture: Fixtur
 
 #[apply(on_broker)]
 async fn a_worker_follows_a_queue_that_is_deleted_and_at_once_made_again(fixture: Fixture) {
-    let (mut probe, stock) = (fixture.listen(|it| it).await, Stock::beside(&fixture).await?);
+    let mut probe = fixture.listen(|it| it).await;
+    let stock = Stock::beside(&fixture).await?;
     for round in ["1", "2", "3", "4", "5"] {
         fixture.send(round).await;
         while probe.finish(1).await != round {}
@@ -69,7 +71,8 @@ async fn a_worker_follows_a_queue_that_is_deleted_and_at_once_made_again(fixture
 
 #[apply(on_broker)]
 async fn a_queue_that_cannot_be_used_keeps_its_jobs_and_holds_up_no_other(fixture: Fixture) {
-    let (stock, broken) = (Stock::beside(&fixture).await?, fixture.duely.queue::<String>("broken"));
+    let stock = Stock::beside(&fixture).await?;
+    let broken = fixture.duely.queue::<String>("broken");
     // More than the ladder's consumer takes at a time.
     let large = "x".repeat(20_000);
     broken.send_all((0..100).map(|_| NewJob::new(&large).after(ms(100)))).await?;
@@ -92,7 +95,8 @@ async fn a_queue_that_cannot_be_used_keeps_its_jobs_and_holds_up_no_other(fixtur
 #[apply(on_broker)]
 async fn a_topic_copy_waits_for_its_own_queues_delay(fixture: Fixture) {
     let mut probe = fixture.listen(|it| it.topic("news").delay(ms(500))).await;
-    let (publisher, before) = (fixture.elsewhere().await, SystemTime::now());
+    let publisher = fixture.elsewhere().await;
+    let before = SystemTime::now();
     let published = publisher.duely.topic::<String>("news").publish("a").await?;
     let run = probe.next().await;
     assert!(run.id() == published.id && run.began >= before + ms(500));
@@ -100,7 +104,8 @@ async fn a_topic_copy_waits_for_its_own_queues_delay(fixture: Fixture) {
 
 #[apply(on_broker)]
 async fn a_worker_that_has_stopped_leaves_no_consumer_behind(fixture: Fixture) {
-    let (mut probe, stock) = (fixture.listen(|it| it).await, Stock::beside(&fixture).await?);
+    let mut probe = fixture.listen(|it| it).await;
+    let stock = Stock::beside(&fixture).await?;
     fixture.queue.send("a").after(ms(10)).await?;
     probe.finish(1).await;
     probe.stop().await;

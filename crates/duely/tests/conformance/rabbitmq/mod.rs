@@ -18,7 +18,8 @@ use std::sync::LazyLock;
 
 /// The broker for all the tests that do it no harm.
 static SHARED: LazyLock<Shared> = LazyLock::new(|| {
-    let (certificates, tls_port) = (Certificates::make(), free_port());
+    let certificates = Certificates::make();
+    let tls_port = free_port();
     let [cert, key] = ["cert.pem", "key.pem"].map(|file| certificates.path(file));
     let broker = RabbitMq::start_with(&format!(
         "listeners.ssl.1 = 127.0.0.1:{tls_port}\n\
@@ -97,7 +98,8 @@ impl Stock {
     }
 
     async fn publish(&self, queue: &str, body: &str, properties: BasicProperties) {
-        let (key, options) = (self.name(queue), Default::default());
+        let key = self.name(queue);
+        let options = Default::default();
         let publishing =
             self.channel.basic_publish("".into(), key, options, body.as_bytes(), properties);
         assert_eq!(publishing.await.unwrap().await.unwrap(), Confirmation::Ack(None));

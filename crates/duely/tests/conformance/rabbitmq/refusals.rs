@@ -10,7 +10,8 @@ fn points_to_the_relay<T>(result: Result<T>, feature: &str) {
 
 #[apply(on_broker)]
 async fn a_send_that_needs_a_catalog_is_refused_and_stores_nothing(fixture: Fixture) {
-    let (send, topic) = (|| fixture.queue.send("x"), fixture.duely.topic::<String>("news"));
+    let send = || fixture.queue.send("x");
+    let topic = fixture.duely.topic::<String>("news");
     topic.bind("jobs").await?;
     points_to_the_relay(send().unique().await, "`unique`");
     points_to_the_relay(send().id("a").replace().await, "`replace`");
@@ -25,7 +26,8 @@ async fn a_send_that_needs_a_catalog_is_refused_and_stores_nothing(fixture: Fixt
 
 #[apply(on_broker)]
 async fn finding_or_changing_an_unfinished_job_is_refused(fixture: Fixture) {
-    let (queue, all) = (&fixture.queue, Filter::all());
+    let queue = &fixture.queue;
+    let all = Filter::all();
     points_to_the_relay(queue.get("a").await, "finding");
     points_to_the_relay(queue.why("a").await, "finding");
     points_to_the_relay(queue.cancel("a").await, "cancelling");
@@ -69,7 +71,8 @@ async fn a_listener_that_asks_too_much_is_refused_at_start_up(fixture: Fixture) 
         ("dedupe_for", "1s"),
         ("paused", "true"),
     ] {
-        let (named, greedy) = (format!("`{name}`"), || listener().setting(name, value));
+        let named = format!("`{name}`");
+        let greedy = || listener().setting(name, value);
         points_to_the_relay(start(greedy()).await, &named);
         points_to_the_relay(greedy().queue::<String>(&fixture.duely).send("x").await, &named);
         points_to_the_relay(

@@ -19,8 +19,8 @@ async fn a_stock_consumer_gets_the_payload_after_a_fixed_delay_with_no_worker(fi
 
 #[apply(on_broker)]
 async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(fixture: Fixture) {
-    let (mut probe, stock) =
-        (fixture.listen(|it| it.backoff("1ms")).await, Stock::beside(&fixture).await?);
+    let mut probe = fixture.listen(|it| it.backoff("1ms")).await;
+    let stock = Stock::beside(&fixture).await?;
     stock.publish("jobs", "bare", BasicProperties::default()).await;
     let first = probe.next().await;
     let id = first.id().to_owned();
@@ -32,8 +32,8 @@ async fn a_bare_message_is_a_job_whose_id_lasts_through_a_retry(fixture: Fixture
 
 #[apply(on_broker)]
 async fn a_stock_publisher_delays_by_the_delay_queue_or_by_a_header(fixture: Fixture) {
-    let (mut probe, stock) =
-        (fixture.listen(|it| it.delay(ms(300))).await, Stock::beside(&fixture).await?);
+    let mut probe = fixture.listen(|it| it.delay(ms(300))).await;
+    let stock = Stock::beside(&fixture).await?;
     let before = SystemTime::now();
     stock.publish("jobs/delay/300", "fixed", BasicProperties::default()).await;
     assert!(probe.next().await.began >= before + ms(299));
@@ -96,17 +96,16 @@ fn format_1(id: &str, extra: &[(&str, AMQPValue)]) -> BasicProperties {
         ("duely-attempts", number(1)),
         ("duely-errors", AMQPValue::FieldArray(vec![AMQPValue::FieldTable(failure)].into())),
     ];
-    fixed
-        .iter()
-        .chain(extra)
-        .for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
+    for (name, value) in fixed.iter().chain(extra) {
+        table.insert((*name).into(), value.clone());
+    }
     BasicProperties::default().with_message_id(id.into()).with_delivery_mode(2).with_headers(table)
 }
 
 #[apply(on_broker)]
 async fn jobs_of_format_1_drain_from_every_place(fixture: Fixture) {
-    let (mut probe, stock) =
-        (fixture.listen(|it| it.delay(ms(50))).await, Stock::beside(&fixture).await?);
+    let mut probe = fixture.listen(|it| it.delay(ms(50))).await;
+    let stock = Stock::beside(&fixture).await?;
     // These make Duely declare the fixed delay's queue and the foot of the ladder.
     fixture.queue.send("first").await?;
     fixture.queue.send("second").after(ms(300)).await?;
@@ -139,7 +138,8 @@ async fn jobs_of_format_1_drain_from_every_place(fixture: Fixture) {
 
 #[apply(on_broker)]
 async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(fixture: Fixture) {
-    let (topic, stock) = (fixture.duely.topic::<String>("news"), Stock::beside(&fixture).await?);
+    let topic = fixture.duely.topic::<String>("news");
+    let stock = Stock::beside(&fixture).await?;
     topic.bind("jobs").await?;
     stock.bind_full_queue("news").await?;
 
@@ -149,7 +149,8 @@ async fn a_topic_with_one_full_queue_is_uncertain_and_doubles_nothing(fixture: F
 
 #[apply(on_broker)]
 async fn a_message_in_a_newer_format_is_dead_with_the_reason(fixture: Fixture) {
-    let (probe, stock) = (fixture.listen(|it| it).await, Stock::beside(&fixture).await?);
+    let probe = fixture.listen(|it| it).await;
+    let stock = Stock::beside(&fixture).await?;
     let future = headers([("duely-format", AMQPValue::LongInt(2)), ("duely-new", text("kept"))]);
     stock.publish("jobs", "future", future).await;
     fixture.until("the job is dead", |counts| counts.dead == 1).await;
@@ -162,11 +163,14 @@ async fn a_message_in_a_newer_format_is_dead_with_the_reason(fixture: Fixture) {
 
 #[apply(on_broker)]
 async fn names_ids_and_headers_at_their_limits_fit_amqp(fixture: Fixture) {
-    let (namespace, queue, id) = ("n".repeat(100), "q".repeat(100), "i".repeat(256));
+    let namespace = "n".repeat(100);
+    let queue = "q".repeat(100);
+    let id = "i".repeat(256);
     let fixture = Fixture::open(&fixture.url.replace(fixture.duely.namespace(), &namespace)).await;
     let decade = |it: Listener| it.delay(secs(3650 * 86_400)).topic("t".repeat(100));
     let mut probe = Probe::start(fixture.duely.worker(), &queue, decade).await;
-    let (queue, names) = (fixture.duely.queue::<String>(&queue), ["CC", "x-death", &id, "a\0b"]);
+    let queue = fixture.duely.queue::<String>(&queue);
+    let names = ["CC", "x-death", &id, "a\0b"];
     queue.send("in a decade").await?;
     queue.send("in a millennium").after(secs(1000 * 365 * 86_400)).await?;
     names

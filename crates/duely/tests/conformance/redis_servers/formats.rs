@@ -71,7 +71,8 @@ async fn a_record_keeps_a_field_that_this_release_does_not_know() -> anyhow::Res
     let jobs = "duely:{default/jobs}:jobs";
     let record: Vec<u8> = server.run("HGET", (jobs, "a"));
     // With no key and no error, the extras' length lies here.
-    let (start, rest) = (&record[..41], &record[45..]);
+    let start = &record[..41];
+    let rest = &record[45..];
     let extra = b"z\0\0\0\x05later";
     server.run::<()>("HSET", (jobs, "a", [start, &[0, 0, 0, 10], extra, rest].concat()));
 

@@ -27,7 +27,8 @@ impl<T> Queue<T> {
     /// # use {duely::Filter, futures_util::TryStreamExt, jiff::tz::TimeZone};
     /// # #[tokio::main] async fn main() -> duely::Result<()> {
     /// # let duely = duely::Duely::connect("memory://").await?;
-    /// let (old, new) = (duely.queue::<String>("old"), duely.queue("new"));
+    /// let old = duely.queue::<String>("old");
+    /// let new = duely.queue("new");
     /// old.send("welcome").await?;
     /// let lines: Vec<_> = old.export(&Filter::all()).try_collect().await?;
     /// assert_eq!(new.import(&lines.concat()[..], &TimeZone::UTC, |_| {}).await?.created, 1);
@@ -245,8 +246,11 @@ impl Export {
         let standing =
             (*status == Status::Waiting && is_unusual).then(|| standing_word(record.standing));
         let lapses = Some(record.lapses).filter(|&lapses| is_unfinished && lapses > 0);
-        let key = record.key.as_ref().filter(|_| is_unfinished);
-        let key_pace = key.and_then(|key| self.paces.remove(key));
+        // The first unfinished job of a key carries the key's pace.
+        let key_pace = match &record.key {
+            Some(key) if is_unfinished => self.paces.remove(key),
+            _ => None,
+        };
         let rate_starts = if is_unfinished { self.take_starts() } else { Vec::new() };
 
         let info = self.queue.info(job.record, job.status, now);

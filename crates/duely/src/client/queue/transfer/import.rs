@@ -51,7 +51,8 @@ impl Queue<Bytes> {
     /// ```
     /// # #[tokio::main] async fn main() -> duely::Result<()> {
     /// # let duely = duely::Duely::connect("memory://").await?;
-    /// let (plans, zone) = (duely.queue("plans"), jiff::tz::TimeZone::UTC);
+    /// let plans = duely.queue("plans");
+    /// let zone = jiff::tz::TimeZone::UTC;
     /// let rows = r#"{"id": "plan-7", "in": "1h", "payload": {"plan": 7}}"#;
     /// assert_eq!(plans.import(rows.as_bytes(), &zone, |_| {}).await?.created, 1);
     ///
