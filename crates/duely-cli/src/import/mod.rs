@@ -1,6 +1,7 @@
 //! `duely import`.
 
 mod hand_made;
+mod ids;
 mod redisson;
 mod source;
 
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 
 /// Send many jobs: from JSON Lines, from an export, or from a hand-made Redis queue
 #[derive(clap::Args)]
-#[command(after_help = "A row has a payload, and any of: id, unique, replace, in, at, key, \
+#[command(after_help = "A row has a payload, and any of: id, unique, replace, once, in, at, key, \
 priority, headers, expires_in, expires_at.
 
 Examples:
@@ -40,12 +41,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
-        let is_copy = self.from_redis.is_some();
+        // The source is opened first, so that a mistake in it creates no store file.
+        let queue;
         let rows = match self.from_redis.zip(self.redis_key) {
-            Some((url, key)) => hand_made::open(&url, key, self.reverse)?,
-            None => source::file(&self.file.unwrap_or_default())?,
+            Some((url, key)) => {
+                let old_queue = hand_made::open(&url, key, self.reverse)?;
+                queue = global.queue_or_create(&self.queue).await?;
+                old_queue.rows_for(&queue).await?
+            }
+            None => {
+                let file = source::file(&self.file.unwrap_or_default())?;
+                queue = global.queue_or_create(&self.queue).await?;
+                file
+            }
         };
-        let queue = global.queue_or_create(&self.queue).await?;
         let style = ProgressStyle::with_template("{spinner} {human_pos} jobs in {elapsed}")?;
         let bar = ProgressBar::no_length().with_style(style);
         let progress = |so_far: Imported| bar.set_position(so_far.total());
@@ -56,13 +65,6 @@ impl Args {
         let Imported { created, kept, replaced, .. } = imported;
         let total = text::jobs(imported.total());
         let summary = format!("{total}: {created} created, {kept} kept, {replaced} replaced");
-        output::answer(global, imported, summary)?;
-        if is_copy {
-            output::note(
-                "the Redis key is unchanged: delete it now, as another import would send the jobs \
-                 that have finished again",
-            );
-        }
-        Ok(())
+        output::answer(global, imported, summary)
     }
 }

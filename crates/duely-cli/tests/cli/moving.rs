@@ -5,7 +5,12 @@ use duely_testbed::Redis;
 use redis::cmd;
 use serde_json::json;
 
-on_each_store! { a_sorted_set_is_copied_once_with_its_times, a_list_is_copied_once_in_order }
+on_each_store! {
+    a_sorted_set_is_copied_once_with_its_times,
+    a_list_is_copied_once_in_order,
+    a_second_copy_sends_no_finished_job_again,
+    a_member_with_a_new_score_is_a_new_job_only_after_its_first,
+}
 
 #[test]
 fn jobs_arrive_whole_and_only_once_in_each_kind_of_store() {
@@ -71,8 +76,7 @@ fn a_list_is_copied_once_in_order(store: &Store) {
     let items: Vec<_> = (0..1200).map(|n| (n % 700).to_string()).collect();
     cmd("RPUSH").arg("right").arg(&items).exec(&mut old.connection()).unwrap();
     cmd("LPUSH").arg("left").arg(&items).exec(&mut old.connection()).unwrap();
-    let first = store.run(&copy(&old, "right"));
-    assert!(first.code == Some(0) && first.stderr.contains("have finished again"), "{first:?}");
+    store.ok(&copy(&old, "right"));
     store.ok(&(copy(&old, "left") + " --reverse"));
     assert_eq!(store.column("list q", "payload"), [&items[..], &items].concat());
 
@@ -80,6 +84,40 @@ fn a_list_is_copied_once_in_order(store: &Store) {
     assert_eq!(store.ok(&copy(&old, "right")), "1201 jobs: 1 created, 1200 kept, 0 replaced\n");
     assert_eq!(store.rows("list q")[2400]["payload_base64"], "/w==");
     assert_eq!(cmd("LLEN").arg("right").query(&mut old.connection()), Ok(1201));
+}
+
+fn a_second_copy_sends_no_finished_job_again(store: &Store) {
+    let old = Redis::start();
+    let add = |member: &str| {
+        let mut keys = redis::pipe();
+        keys.zadd("set", member, 1_600_000_000).rpush("list", member);
+        keys.exec(&mut old.connection()).unwrap();
+    };
+    let copy_both = || ["set", "list"].map(|key| store.json(&copy(&old, key))["created"].take());
+    add("a");
+    add("b");
+    assert_eq!(copy_both(), [2, 2]);
+    assert_eq!(store.rows("recv q --count 3").len(), 3);
+    store.ok("cancel q --all");
+    assert_eq!(copy_both(), [0, 0]);
+    assert_eq!(store.counts(), [0; 4]);
+
+    add("c");
+    assert_eq!(copy_both(), [1, 1]);
+    assert_eq!(store.column("list q", "payload"), ["c", "c"]);
+}
+
+fn a_member_with_a_new_score_is_a_new_job_only_after_its_first(store: &Store) {
+    let old = Redis::start();
+    let copy_with_score = |score: u64| {
+        cmd("ZADD").arg("plans").arg(score).arg("ana").exec(&mut old.connection()).unwrap();
+        store.json(&copy(&old, "plans"))["created"].take()
+    };
+    assert_eq!(copy_with_score(1_600_000_000), 1);
+    assert_eq!(copy_with_score(1_600_000_001), 0);
+    assert_eq!(store.column("recv q --count 1", "payload"), ["ana"]);
+    assert_eq!(copy_with_score(1_930_374_240), 1);
+    assert_eq!(store.column("list q", "due"), ["2031-03-04T07:04:00.000Z"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The same commands on a broker.
 
 use crate::store::Store;
-use duely_testbed::{RabbitMq, wait_until};
+use duely_testbed::{RabbitMq, Redis, wait_until};
 use serde_json::{Value, json};
 
 #[test]
@@ -35,6 +35,12 @@ fn the_commands_run_on_rabbitmq_or_say_why_not() {
     assert_eq!(shell.column(&on_broker("list copy --state dead"), "last_error"), ["expired"]);
     ok("retry copy 8");
     assert_eq!(payloads("recv copy --count 1"), ["doomed"]);
+
+    let old = Redis::start();
+    redis::cmd("RPUSH").arg("mail").arg("old").exec(&mut old.connection()).unwrap();
+    let import = format!("import moved --from-redis {} --redis-key mail", old.url());
+    shell.run(&on_broker(&import)).fails(0, &["delete the Redis key"]);
+    assert_eq!(payloads("recv moved --count 1"), ["old"]);
 
     for line in ["cancel q 7", "send q x --key k", "queue pause q", "list q"] {
         shell.run(&on_broker(line)).fails(1, &["RabbitMQ", "relay"]);
