@@ -2,13 +2,21 @@
 
 mod file;
 #[cfg(unix)]
+mod paced;
+#[cfg(unix)]
 mod pipe;
+#[cfg(target_os = "linux")]
+mod socket;
+#[cfg(unix)]
+mod stdout;
 
 use crate::options::{Global, name};
 use crate::stop::Stop;
 use crate::usage::usage;
 use anyhow::Result;
 use duely::Listener;
+#[cfg(unix)]
+use rustix::fs::FileType;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
@@ -37,7 +45,7 @@ impl Args {
             ));
         }
         let stop = Stop::default();
-        let listener = listener(&self.queue, stop.clone()).concurrency(1).guest();
+        let listener = listener(&self.queue, stop.clone())?.concurrency(1).guest();
         let listener = listener.stop_after(self.count.map_or(u64::MAX, u64::from));
         let worker = global.connect_or_create().await?.worker().listen(listener);
         let deadline = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX));
@@ -45,10 +53,26 @@ impl Args {
     }
 }
 
-fn listener(queue: &str, stop: Stop) -> Listener {
+fn listener(queue: &str, stop: Stop) -> Result<Listener> {
     #[cfg(unix)]
-    if pipe::is_stdout() {
-        return pipe::listener(queue, stop);
+    match stdout::file_type() {
+        Some(FileType::Fifo) => return Ok(paced::listener(queue, stop, pipe::is_taken)),
+        Some(FileType::Socket) => return socket_listener(queue, stop),
+        _ => {}
     }
-    file::listener(queue, stop)
+    Ok(file::listener(queue, stop))
+}
+
+/// Node's `spawn` and ksh make their pipes of Unix sockets.
+#[cfg(unix)]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn socket_listener(queue: &str, stop: Stop) -> Result<Listener> {
+    #[cfg(target_os = "linux")]
+    if let Ok(socket) = socket::UnixSocket::of_stdout() {
+        return Ok(paced::listener(queue, stop, move || socket.is_taken()));
+    }
+    Err(usage(
+        "the output is a socket that cannot say what its reader has taken, so jobs could be lost; \
+         write to a pipe or a file, or use `duely work`",
+    ))
 }

@@ -6,6 +6,9 @@ use duely_testbed::{Process, wait_until};
 use serde_json::{Value, json};
 use std::fs::File;
 use std::io::Read;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 on_each_store! {
@@ -13,7 +16,9 @@ on_each_store! {
     a_job_that_cannot_be_written_stays_as_it_was,
     a_stalled_reader_costs_no_job_and_tears_no_line,
     head_takes_only_the_jobs_that_it_prints,
+    head_takes_only_its_jobs_from_a_socket_too,
     a_line_that_is_not_read_to_its_end_stays_a_job,
+    a_line_that_is_left_in_a_socket_stays_a_job,
     a_reader_slower_than_the_timeout_gets_each_job_once,
     a_sleeping_process_hears_of_a_job_and_is_not_early,
 }
@@ -61,7 +66,28 @@ fn through_head(store: &Store, option: &str) -> String {
     String::from_utf8(head.stdout).unwrap()
 }
 
+/// Starts `duely recv q` as Node's `spawn` would, and gives the reader's end of its output.
+fn into_socket(store: &Store) -> (Process, UnixStream) {
+    let (reader, writer) = UnixStream::pair().unwrap();
+    (Process::spawn(store.command("recv q").stdout(OwnedFd::from(writer))), reader)
+}
+
+fn through_socket_and_head(store: &Store, option: &str) -> String {
+    let (mut recv, reader) = into_socket(store);
+    let head = Command::new("head").arg(option).stdin(OwnedFd::from(reader)).output().unwrap();
+    assert!(recv.wait(PATIENCE).success());
+    String::from_utf8(head.stdout).unwrap()
+}
+
 fn head_takes_only_the_jobs_that_it_prints(store: &Store) {
+    drain_by_heads(store, through_head);
+}
+
+fn head_takes_only_its_jobs_from_a_socket_too(store: &Store) {
+    drain_by_heads(store, through_socket_and_head);
+}
+
+fn drain_by_heads(store: &Store, through_head: fn(&Store, &str) -> String) {
     store.import((0..1000).map(|n| json!({ "payload": n })));
     let mut taken = 0;
     // The last reader leaves when no job is left to write.
@@ -87,6 +113,28 @@ fn a_line_that_is_not_read_to_its_end_stays_a_job(store: &Store) {
     assert!(unread.wait(PATIENCE).success());
     assert_eq!(store.ok("export q"), before);
     assert_eq!(store.column("recv q --count 1", "payload")[0].len(), 200_000);
+}
+
+fn a_line_that_is_left_in_a_socket_stays_a_job(store: &Store) {
+    store.import((0..3).map(|n| json!({ "payload": n })));
+    let before = store.ok("export q");
+    let (mut recv, mut reader) = into_socket(store);
+    reader.read_exact(&mut [0]).unwrap();
+    drop(reader);
+    assert!(recv.wait(PATIENCE).success());
+    assert_eq!(store.ok("export q"), before);
+}
+
+#[test]
+fn a_socket_that_cannot_say_what_was_read_is_refused() {
+    let store = Store::sqlite();
+    store.ok("send q x");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let ran = store.command("recv q").stdout(OwnedFd::from(socket)).output().unwrap();
+    assert_eq!(ran.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&ran.stderr).contains("write to a pipe or a file"));
+    assert_eq!(store.counts(), [0, 1, 0, 0]);
 }
 
 fn a_reader_slower_than_the_timeout_gets_each_job_once(store: &Store) {
