@@ -49,6 +49,7 @@ export interface Step {
 
 export interface Job {
   id: string;
+  address: string;
   queue: string;
   state: State;
   payload?: string;
@@ -61,7 +62,7 @@ export interface Job {
   expires_at: string | null;
   attempt: number;
   last_error: string | null;
-  errors?: { at: string; attempt: number; error: string }[];
+  errors?: { at: string; attempt: number; error: string; spent_attempt: boolean }[];
   ended_at?: string;
   worker?: string;
 }

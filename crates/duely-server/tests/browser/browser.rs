@@ -107,6 +107,11 @@ impl Browser {
         self.click_within(&format!("//tr[td[1]='{row}']"), words).await;
     }
 
+    /// The same, in the row of the job with this payload.
+    pub(crate) async fn click_by_payload(&self, payload: &str, words: &str) {
+        self.click_within(&format!("//tr[td/div='{payload}']"), words).await;
+    }
+
     /// Answers the dialog, and waits until it has closed.
     pub(crate) async fn answer(&self, words: &str) {
         self.click_within("//dialog", words).await;

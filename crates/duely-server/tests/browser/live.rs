@@ -16,10 +16,9 @@ async fn an_update_keeps_the_focus_the_selection_the_scroll_and_what_was_typed()
     browser.sees("text 39").await;
     browser.press("/").await;
     browser.press("half typed").await;
-    browser.eval("document.querySelector('[data-key=job-20] a').focus()").await;
+    browser.eval(r#"document.querySelector('[data-key^="job-20@"] a').focus()"#).await;
     browser.press("j").await;
-    let select =
-        "getSelection().selectAllChildren(document.querySelector('[data-key=job-22] .line'))";
+    let select = r#"getSelection().selectAllChildren(document.querySelector('[data-key^="job-22@"] .line'))"#;
     browser.eval(select).await;
     let state = "[document.activeElement.textContent, `${getSelection()}`.trim(), \
         document.querySelector('input').value, Math.round(document.activeElement.getBoundingClientRect().top)]";

@@ -5,6 +5,7 @@ mod actions;
 mod browser;
 mod live;
 mod pages;
+mod records;
 mod scene;
 mod site;
 mod text;

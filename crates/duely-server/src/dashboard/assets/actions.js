@@ -29,16 +29,19 @@ const howToSayWhen = () => [
  */
 const when = (text) => (/\d[-/:]|^\d{9}/.test(text) ? { at: text, tz: ZONE } : { in: text });
 
-/** @param {Job} job */
-export function jobButtons({ queue, id, state }) {
+/**
+ * They act on the job's address, since its id may also have other records.
+ * @param {Job} job
+ */
+export function jobButtons({ queue, id, address, state }) {
   const name = () => exact(id, 60);
   /** @type {(done: string, request: Promise<unknown>) => Promise<Child>} */
   const report = (done, request) => request.then(() => [`${done} job `, name(), '.']);
 
-  const runNow = () => attempt(() => report('Brought forward', api.reschedule(queue, id, NOW)));
-  const retry = () => attempt(() => report('Retried', api.retry(queue, id)));
+  const runNow = () => attempt(() => report('Brought forward', api.reschedule(queue, address, NOW)));
+  const retry = () => attempt(() => report('Retried', api.retry(queue, address)));
   const reschedule = () => ask({ ...WHEN, title: ['Reschedule job ', name()], detail: howToSayWhen() },
-    (text) => report('Rescheduled', api.reschedule(queue, id, when(text))));
+    (text) => report('Rescheduled', api.reschedule(queue, address, when(text))));
   const cancel = () => ask({
     title: ['Cancel job ', name(), '?'],
     detail: state === 'running'
@@ -46,7 +49,7 @@ export function jobButtons({ queue, id, state }) {
       : 'It is removed and will not run. This cannot be undone.',
     yes: 'Cancel job',
     destroys: true,
-  }, async () => (await api.cancel(queue, id)) === 'was_running'
+  }, async () => (await api.cancel(queue, address)) === 'was_running'
     ? ['Job ', name(), ' was running, and has been told to stop.']
     : ['Cancelled job ', name(), '.']);
   const discard = () => ask({
@@ -54,7 +57,7 @@ export function jobButtons({ queue, id, state }) {
     detail: 'It is removed with its payload and errors. This cannot be undone.',
     yes: 'Discard job',
     destroys: true,
-  }, () => report('Discarded', api.discard(queue, id)));
+  }, () => report('Discarded', api.discard(queue, address)));
 
   if (state === 'dead') return [button('Retry', retry), button('Discard', discard, true)];
   return state !== 'done' && [
@@ -112,7 +115,7 @@ export function bulkButtons(queue, filter) {
 /** @param {Queue} queue */
 export function pauseButton({ name, paused }) {
   const flip = () => attempt(async () => {
-    await (paused ? api.resume(name) : api.configure(name, { paused: 'true' }));
+    await api.configure(name, { paused: `${!paused}` });
     return paused ? `Resumed ${name}.` : `Paused ${name}. Running jobs finish, and none starts.`;
   });
   // One element for both, so that it keeps the focus.

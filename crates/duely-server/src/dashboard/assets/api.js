@@ -131,17 +131,18 @@ export async function schedules(queue) {
 /** @type {() => Promise<T.Finding[]>} */
 export const doctor = async () => (await get('doctor')).findings;
 
-/** @type {(queue: string, id: string, when: T.When) => Promise<unknown>} */
-export const reschedule = (queue, id, when) => call('PATCH', on(queue, JOB), { id }, when);
+/** @type {(queue: string, address: string, when: T.When) => Promise<unknown>} */
+export const reschedule = (queue, address, when) => call('PATCH', on(queue, JOB), { id: address }, when);
 
-/** @type {(queue: string, id: string) => Promise<string>} */
-export const cancel = async (queue, id) => (await call('DELETE', on(queue, JOB), { id })).outcome;
+/** @type {(queue: string, address: string) => Promise<string>} */
+export const cancel = async (queue, address) =>
+  (await call('DELETE', on(queue, JOB), { id: address })).outcome;
 
-/** @type {(queue: string, id: string) => Promise<unknown>} */
-export const retry = (queue, id) => call('POST', on(queue, `${JOB}/retry`), { id });
+/** @type {(queue: string, address: string) => Promise<unknown>} */
+export const retry = (queue, address) => call('POST', on(queue, `${JOB}/retry`), { id: address });
 
-/** @type {(queue: string, id: string) => Promise<unknown>} */
-export const discard = (queue, id) => call('POST', on(queue, `${JOB}/discard`), { id });
+/** @type {(queue: string, address: string) => Promise<unknown>} */
+export const discard = (queue, address) => call('POST', on(queue, `${JOB}/discard`), { id: address });
 
 /** @typedef {'retry' | 'cancel' | 'reschedule' | 'purge'} Bulk */
 
@@ -149,15 +150,8 @@ export const discard = (queue, id) => call('POST', on(queue, `${JOB}/discard`), 
 export const changeAll = async (queue, action, filter, when) =>
   (await call('POST', on(queue, `/${action}`), filter, when)).count;
 
-/** @type {(queue: string, changes: Record<string, string | null>) => Promise<{ paused: boolean }>} */
+/** @type {(queue: string, changes: Record<string, string | null>) => Promise<unknown>} */
 export const configure = (queue, changes) => call('PATCH', on(queue), {}, changes);
-
-/** @param {string} queue */
-export async function resume(queue) {
-  const { paused } = await configure(queue, { paused: null });
-  // A pause that code or a config file declares outlasts an operator's, and must be overridden.
-  if (paused) await configure(queue, { paused: 'false' });
-}
 
 /** @type {(queue: string, name: string) => Promise<unknown>} */
 export const unschedule = (queue, name) =>

@@ -45,7 +45,7 @@ function choose() {
   const id = query.get('id');
   if (section === 'queues' && queue) {
     return tab === 'job' && id
-      ? { section, title: `${id} · ${queue}`, load: () => jobPage(queue, id) }
+      ? { section, title: `${id} · ${queue}`, load: () => jobPage(queue, id, query.get('address')) }
       : { section, title: queue, load: () => queuePage(queue, tab, query) };
   }
   const lost = async () => card(empty('No such page', h('a', { href: '#/' }, 'See the queues')));

@@ -18,8 +18,11 @@ export function search(query) {
 export const queueLink = (queue, tab = 'jobs', query = {}) =>
   `#/queues/${encodeURIComponent(queue)}/${tab}${search(query)}`;
 
-/** @type {(queue: string, id: string) => string} */
-export const jobLink = (queue, id) => queueLink(queue, 'job', { id });
+/**
+ * With a job's address it leads to that one record, and otherwise to the one that has the id now.
+ * @type {(queue: string, id: string, address?: string) => string}
+ */
+export const jobLink = (queue, id, address) => queueLink(queue, 'job', { id, address });
 
 /** @returns {Route} */
 export function currentRoute() {

@@ -29,14 +29,13 @@ function story(job) {
     error && h('pre', {}, exact(error)));
   const waiting = job.state === 'scheduled' || job.state === 'ready';
   const errors = job.errors ?? [];
+  const attemptsBefore = errors.length ? errors[0].attempt - Number(errors[0].spent_attempt) : 0;
   const ahead = job.state === 'scheduled';
   return h('ol', { class: 'story' },
     event('good', 'Sent', job.sent_at),
-    errors[0]?.attempt > 1 && event('quiet', 'Earlier failures are not kept'),
-    // A hold, a snooze, a lapse or an expiry spends no attempt.
-    errors.map(({ attempt, at, error }, index) => event('bad',
-      attempt > (errors[index - 1]?.attempt ?? 0) ? `Attempt ${attempt} failed` : 'Did not finish',
-      at, error)),
+    attemptsBefore > 0 && event('quiet', 'Earlier failures are not kept'),
+    errors.map(({ attempt, at, error, spent_attempt: spent }) =>
+      event('bad', spent ? `Attempt ${attempt} failed` : 'Did not finish', at, error)),
     // A dead job fell due before its last failure, which says enough.
     job.state !== 'dead' && event(ahead ? 'quiet' : 'good', ahead ? 'Falls due' : 'Fell due', job.due),
     job.worker && event('busy', ['Running on ', exact(job.worker)]),
@@ -77,15 +76,15 @@ const facts = (title, entries) => entries.length > 0 && card(
   h('header', {}, h('h2', {}, title)),
   h('dl', {}, entries.map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])));
 
-/** @type {(queue: string, id: string) => Promise<Child>} */
-export async function jobPage(queue, id) {
-  const found = await api.job(queue, id);
+/** @type {(queue: string, id: string, address: string | null) => Promise<Child>} */
+export async function jobPage(queue, id, address) {
+  const found = await api.job(queue, address ?? id);
   const crumbs = h('nav', { class: 'crumbs', 'aria-label': 'Breadcrumb' },
     h('a', { href: '#/' }, 'Queues'), h('a', { href: queueLink(queue) }, queue));
-  const title = h('span', { class: 'code' }, exact(id));
+  const title = h('span', { class: 'code' }, exact(found?.job.id ?? id));
   if (!found) {
     return [crumbs, heading(title, null), card(empty('No such job',
-      'It was cancelled or discarded, or is done and was not kept, or was never sent to this queue.'))];
+      'It was cancelled, replaced or discarded, or is done and was not kept, or was never sent here.'))];
   }
   const { job, why } = found;
   return [
@@ -100,6 +99,7 @@ export async function jobPage(queue, id) {
           ['Key', job.key ? codeLink(queueLink(queue, 'jobs', { key: job.key }), job.key) : none()],
           ['Priority', capital(job.priority)],
           ['Attempts', String(job.attempt)],
+          ['Address', h('span', { class: 'code' }, exact(job.address))],
         ]),
         facts('Headers', Object.entries(job.headers).map(([name, value]) =>
           [exact(name), h('span', { class: 'code' }, exact(value))])))),

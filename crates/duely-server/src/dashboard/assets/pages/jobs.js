@@ -43,7 +43,7 @@ async function brokerTab(queue, query) {
     h('div', { class: 'toolbar' },
       queue.dead > jobs.length && faint(`The first ${jobs.length} dead jobs.`),
       h('div', { class: 'buttons' }, lookAgain(), jobs.length > 0 && bulkButtons(queue, filter))),
-    !jobs.length ? empty('No dead jobs', NONE.dead) : table(jobs, (job) => job.id, [
+    !jobs.length ? empty('No dead jobs', NONE.dead) : table(jobs, (job) => job.address, [
       ['Id', (job) => h('span', { class: 'code' }, exact(job.id)), 'name id'],
       ['Payload', summary, 'fill wide'],
       ['Attempts', (job) => String(job.attempt), 'number'],
@@ -75,8 +75,8 @@ export async function jobsTab(queue, query) {
       finder('Find by id', null, (id) => (id ? jobLink(name, id) : link({}))),
       finder('Filter by key', key, (text) => link({ key: text })),
       h('div', { class: 'buttons' }, reachable && bulkButtons(queue, filter))),
-    !jobs.length ? nothing() : table(jobs, (job) => job.id, [
-      ['Id', (job) => codeLink(jobLink(name, job.id), job.id), 'name id'],
+    !jobs.length ? nothing() : table(jobs, (job) => job.address, [
+      ['Id', (job) => codeLink(jobLink(name, job.id, job.address), job.id), 'name id'],
       ['State', (job) => badge(STATES[job.state], job.state)],
       ['Payload', summary, 'fill wide'],
       jobs.some((job) => job.key)
