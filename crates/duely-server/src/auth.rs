@@ -88,7 +88,7 @@ fn digest(secret: &str) -> [u8; 32] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Send, import and publish jobs, and cancel or move one by its id.
+    /// Send, import and publish new jobs, and cancel or move one by its id.
     Send,
     /// Claim and settle jobs.
     Work,

@@ -25,7 +25,6 @@ mod openapi;
 mod problem;
 mod prometheus;
 mod shapes;
-mod ticker;
 mod values;
 
 pub use auth::{Auth, Role, Token};
@@ -67,7 +66,6 @@ pub struct Server {
     import_budget: body::Budget,
     /// Whoever holds a receiver is waited for at shutdown.
     stopping: watch::Sender<bool>,
-    schedules_changed: watch::Sender<()>,
 }
 
 /// The state of every handler.
@@ -86,7 +84,6 @@ impl Server {
             body_budget: body::Budget::default(),
             import_budget: body::Budget::default(),
             stopping: watch::Sender::new(false),
-            schedules_changed: watch::Sender::new(()),
         }
     }
 
@@ -144,7 +141,7 @@ impl Server {
     /// Makes the jobs of every queue's schedules, until this future is dropped. It returns at once
     /// on a store that has no schedules.
     pub async fn keep_schedules(&self) {
-        ticker::run(self).await;
+        self.duely.tick_all().await;
     }
 
     /// Ends every long poll, and waits until jobs that reached no client are handed back.

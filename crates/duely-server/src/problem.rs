@@ -91,6 +91,7 @@ impl From<duely::Error> for Problem {
         let problem = match error.kind() {
             ErrorKind::Invalid => Self::invalid(&error),
             ErrorKind::TooLarge => Self::too_large(&error),
+            ErrorKind::Forbidden => Self::forbidden(&error),
             ErrorKind::NotFound => Self::not_found(&error),
             ErrorKind::Full => Self::new(StatusCode::TOO_MANY_REQUESTS, "full", &error),
             ErrorKind::Conflict => Self::new(StatusCode::CONFLICT, "conflict", &error),

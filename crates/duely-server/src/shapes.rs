@@ -45,6 +45,10 @@ pub(crate) struct Job {
     /// Attempts made, counting one that is running.
     attempt: u32,
     last_error: Option<String>,
+    /// The name of this one record, as an id can have several. Whatever takes an id takes it too.
+    address: String,
+    /// The same for each attempt of this job, and new for every other, even under the same id.
+    idempotency_key: String,
     /// The last ten failures, oldest first.
     errors: Option<Vec<Failure>>,
     /// When it died or was done.
@@ -58,14 +62,14 @@ pub(crate) struct Failure {
     at: Time,
     attempt: u32,
     error: String,
+    /// Whether it used up an attempt. A hold, a snooze, an expiry and a lapsed lease do not.
+    spent_attempt: bool,
 }
 
 #[derive(ToSchema)]
 pub(crate) struct Claimed {
     #[serde(flatten)]
     job: Job,
-    /// The same for each attempt of this job, and new for every other, even under the same id.
-    idempotency_key: String,
     /// What settles the job.
     token: String,
     /// When the lease lapses unless it is renewed.

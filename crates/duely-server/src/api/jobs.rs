@@ -51,7 +51,7 @@ pub(super) async fn list_jobs(On(queue, listing): On<READ, Listing>) -> Answer<P
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Which {
-    /// The id, when the path has `-` for it. Clients drop `.` and `..` from a path.
+    /// The id or address, when the path has `-` for it. Clients drop `.` and `..` from a path.
     id: Option<String>,
 }
 
@@ -72,7 +72,8 @@ fn missing(queue: &Queue<Bytes>, id: &str) -> Problem {
 
 /// Get a job
 ///
-/// The unfinished job with this id, or else the latest that is dead or done.
+/// The unfinished job with this id, or else the latest that is dead or done. Here and on every
+/// route that takes an id, a job's `address` means that one record.
 #[utoipa::path(
     get, path = "/v1/queues/{queue}/jobs/{id}", tag = "jobs", security(("token" = ["read"])),
     params(Which), responses((status = 200, description = "The job.", body = shapes::Job)),

@@ -80,7 +80,8 @@ pub(super) struct Changes(BTreeMap<String, Value>);
 
 /// Change a queue's settings, or pause it
 ///
-/// What is set here wins over code and config files, until it is taken back.
+/// What is set here wins over code and config files, until it is taken back. `"paused": false`
+/// ends a pause, whoever asked for it.
 #[utoipa::path(
     patch, path = "/v1/queues/{queue}", tag = "queues", security(("token" = ["admin"])),
     request_body = Changes,
@@ -90,9 +91,13 @@ pub(super) async fn change_queue(
     On(queue, _): On<ADMIN>,
     JsonBody(Changes(changes)): JsonBody<Changes>,
 ) -> Answer<Details> {
-    let (mut set, mut unset) = (Settings::new(), Vec::new());
+    let mut set = Settings::new();
+    let mut unset = Vec::new();
+    let mut resumes = false;
     for (name, value) in changes {
         match value {
+            // As a plain setting it would also override a pause that a config file declares later.
+            value if name == "paused" && (value == false || value == "false") => resumes = true,
             Value::Null => unset.push(name),
             Value::String(text) => set = set.setting(&name, text),
             value => set = set.setting(&name, value),
@@ -102,6 +107,9 @@ pub(super) async fn change_queue(
     set.check()?;
     queue.unset(&unset).await?;
     queue.set(set).await?;
+    if resumes {
+        queue.resume().await?;
+    }
     details(queue).await
 }
 

@@ -86,9 +86,7 @@ pub(super) async fn put_schedule(
     app.admit(queue.name(), &mut addressing)?;
     let schedule = schedule.payload(Bytes::from(rule.payload.unwrap_or_default()));
     let schedule = addressing.key.into_iter().fold(schedule, Schedule::key);
-    let stored = queue.schedule(path.get("name"), schedule).await?;
-    app.schedules_changed.send_replace(());
-    Ok(Json(stored))
+    Ok(Json(queue.schedule(path.get("name"), schedule).await?))
 }
 
 /// Remove a schedule

@@ -3,16 +3,15 @@
 use super::Answer;
 use super::bulk::Matching;
 use crate::body::Lines;
-use crate::extract::{ADMIN, On, SEND};
+use crate::extract::{ADMIN, As, On, SEND};
 use crate::problem::Problem;
-use crate::values::{self, MAX_COUNT};
-use crate::{Addressing, App, Server, shapes};
+use crate::{Addressing, App, Role, Server, shapes, values};
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use duely::{ErrorKind, Imported, Page};
+use duely::{ErrorKind, Imported};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -33,8 +32,8 @@ pub(super) struct Zone {
 /// Send a job for each line of JSON
 ///
 /// A row has a `payload`, and any of `id`, `unique`, `replace`, `in`, `at`, `key`, `priority`,
-/// `headers`, `expires_in` and `expires_at`; or it is a line of an export. A bad row ends the
-/// import, and those before it stay stored.
+/// `headers`, `expires_in` and `expires_at`. A line of an export, or a row with `once`, needs the
+/// `admin` role. A bad row ends the import, and those before it stay stored.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/import", tag = "bulk", security(("token" = ["send"])),
     params(Zone),
@@ -46,6 +45,7 @@ pub(super) struct Zone {
 )]
 pub(super) async fn import(
     On(queue, Zone { tz }): On<SEND, Zone>,
+    As(caller, _): As<SEND, Zone>,
     State(app): State<App>,
     body: Body,
 ) -> Answer<Imported> {
@@ -60,7 +60,12 @@ pub(super) async fn import(
     }
     // The reader keeps its last piece, however large, until it has another. So it gets an empty one.
     let input = input.flat_map(|piece| stream::iter([piece, Ok(Bytes::new())]));
-    let error = match queue.import(StreamReader::new(input), &zone, |_| {}).await {
+    let input = StreamReader::new(input);
+    let imported = match caller.has(Role::Admin) {
+        true => queue.import(input, &zone, |_| {}).await,
+        false => queue.import_new(input, &zone, |_| {}).await,
+    };
+    let error = match imported {
         Ok(imported) => return Ok(Json(imported)),
         Err(error) => error,
     };
@@ -104,6 +109,9 @@ fn admit_row(server: &Server, queue: &str, line: Bytes) -> io::Result<Bytes> {
     let Ok(mut row) = serde_json::from_str::<Row>(text) else {
         return Ok(line.clone());
     };
+    if !is_job_to_run(&row) {
+        return Ok(line.clone());
+    }
     let word =
         |value: &RawValue| values::text(&mut serde_json::Deserializer::from_str(value.get()));
     let mut take = |name| row.remove(name).map_or(Ok(None), word);
@@ -122,39 +130,28 @@ fn admit_row(server: &Server, queue: &str, line: Bytes) -> io::Result<Bytes> {
     Ok((serde_json::to_string(&row)? + "\n").into())
 }
 
+/// An export also has lines for what the limits remember, and for jobs that have ended. A job may
+/// have died for the very reason that a gate would refuse it.
+fn is_job_to_run(row: &Row) -> bool {
+    let has_payload = row.contains_key("payload") || row.contains_key("payload_base64");
+    let state = row.get("state").and_then(|state| serde_json::from_str(state.get()).ok());
+    has_payload && !matches!(state, Some("dead" | "done" | "remembered"))
+}
+
 /// Write jobs whole, as lines that an import reads
 ///
 /// Secret headers are included. If the store fails midway, the answer breaks off.
 #[utoipa::path(
     get, path = "/v1/queues/{queue}/export", tag = "bulk", security(("token" = ["admin"])),
     params(Matching),
-    responses((status = 200, description = "A job on each line.", content_type = "application/jsonl")),
+    responses((status = 200, description = "JSON Lines.", content_type = "application/jsonl")),
 )]
 pub(super) async fn export(
     On(queue, jobs): On<ADMIN, Matching>,
 ) -> Result<impl IntoResponse, Problem> {
-    let filter = jobs.filter();
+    let mut lines = queue.export(&jobs.filter()).fuse();
     // Read before the answer begins, while a failure can still have its status.
-    let first = queue.list(&filter, None, MAX_COUNT).await?;
-    let rest = stream::try_unfold(first.next.clone(), move |cursor| {
-        let queue = queue.clone();
-        let filter = filter.clone();
-        async move {
-            let Some(cursor) = cursor else { return Ok(None) };
-            let mut page = queue.list(&filter, Some(&cursor), MAX_COUNT).await?;
-            let next = page.next.take();
-            Ok(Some((page, next)))
-        }
-    });
-    let body = stream::iter([duely::Result::<Page>::Ok(first)]).chain(rest).map_ok(as_lines);
+    let first = lines.try_next().await?;
+    let body = stream::iter(first).map(Ok).chain(lines);
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(body)))
-}
-
-fn as_lines(page: Page) -> Vec<u8> {
-    let mut lines = Vec::new();
-    for job in &page.jobs {
-        serde_json::to_writer(&mut lines, &job.with_secrets()).expect("a job is JSON");
-        lines.push(b'\n');
-    }
-    lines
 }

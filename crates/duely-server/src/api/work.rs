@@ -40,13 +40,11 @@ fn whole<S: serde::Serializer>(jobs: &[Claimed], to: S) -> Result<S::Ok, S::Erro
     struct Whole<'a, J> {
         #[serde(flatten)]
         job: J,
-        idempotency_key: &'a str,
         token: &'a str,
         lease_until: String,
     }
     to.collect_seq(jobs.iter().map(|claimed| Whole {
         job: claimed.job.with_secrets(),
-        idempotency_key: &claimed.idempotency_key,
         token: &claimed.token,
         lease_until: duely_syntax::format_time(claimed.lease_until),
     }))

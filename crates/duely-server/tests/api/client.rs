@@ -86,6 +86,27 @@ impl Api {
         Reply { status, headers, text: response.text().await.unwrap() }
     }
 
+    /// Claims every due job of a queue that can start.
+    pub(crate) async fn claim(&self, queue: &str) -> Value {
+        self.post(&format!("/v1/queues/{queue}/claim?max=1000"), "").await.is(200)["jobs"].take()
+    }
+
+    /// Settles a claimed job with `how`, which holds its `outcome`.
+    pub(crate) async fn settle(&self, job: &Value, mut how: Value) {
+        how["token"] = job["token"].clone();
+        let path = format!("/v1/queues/{}/settle", job["queue"].as_str().unwrap());
+        let answer = self.post(&path, format!("[{how}]")).await.is(200);
+        assert_eq!(answer["results"][0]["result"], "ok");
+    }
+
+    /// Sends a job to queue `q`, and claims it.
+    pub(crate) async fn start_job(&self, options: &str, payload: &'static str) -> Value {
+        self.post(&format!("/v1/queues/q/jobs?{options}"), payload).await.is(201);
+        let mut claimed = self.claim("q").await;
+        assert_eq!(each(&claimed, "payload"), serde_json::json!([payload]));
+        claimed[0].take()
+    }
+
     /// Opens a connection and writes `request` as it is.
     pub(crate) async fn write(&self, request: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.address).await.unwrap();

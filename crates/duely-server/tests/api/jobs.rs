@@ -1,5 +1,5 @@
 use crate::client::{Api, each};
-use serde_json::json;
+use serde_json::{Value, json};
 
 crate::on_each_store!(
     a_job_keeps_its_options_and_its_bytes,
@@ -157,7 +157,18 @@ async fn an_export_is_imported_whole(api: Api) {
     assert_eq!(export.lines().filter(|line| line.contains(r#"{"secret-x":"y"}"#)).count(), 2500);
     api.post("/v1/queues/copy/import", export.clone()).await.is(200);
     let copy = api.get("/v1/queues/copy/export").await.text;
-    assert!(copy.replace(r#""queue":"copy""#, r#""queue":"q""#) == export);
+    assert!(wherever(&copy) == wherever(&export));
+}
+
+/// The lines of an export, without the fields that say where each job was.
+fn wherever(export: &str) -> Vec<Value> {
+    let read = |line| {
+        let mut job: Value = serde_json::from_str(line).unwrap();
+        job["queue"].take();
+        job["address"].take();
+        job
+    };
+    export.lines().map(read).collect()
 }
 
 async fn a_bad_row_is_named_and_those_before_it_are_counted(api: Api) {

@@ -4,7 +4,9 @@ mod access;
 mod client;
 mod input;
 mod jobs;
+mod moving;
 mod queues;
+mod records;
 mod work;
 
 /// Runs each `async fn(Api)` as a test on both kinds of store.

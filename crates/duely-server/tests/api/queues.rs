@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 crate::on_each_store!(
     settings_are_set_and_taken_back,
     a_paused_queue_gives_no_job,
+    a_resume_ends_a_declared_pause_and_no_later_one,
     a_queue_shows_its_counts_keys_workers_and_timeline,
     a_topic_copies_to_the_queues_that_are_bound,
     a_schedule_ticks_with_no_worker,
@@ -49,6 +50,14 @@ async fn a_paused_queue_gives_no_job(api: Api) {
     assert_eq!(api.post("/v1/queues/q/claim", "").await.is(200)["jobs"], json!([]));
     api.call("PATCH", "/v1/queues/q", r#"{"paused": false}"#).await.is(200);
     assert_eq!(api.post("/v1/queues/q/claim", "").await.is(200)["jobs"][0]["payload"], "a");
+}
+
+async fn a_resume_ends_a_declared_pause_and_no_later_one(api: Api) {
+    let resume = async || api.call("PATCH", "/v1/queues/q", r#"{"paused": false}"#).await.is(200);
+    resume().await;
+    api.queue("q").declare(duely::Settings::new().setting("paused", true)).await.unwrap();
+    assert_eq!(api.get("/v1/queues/q").await.is(200)["paused"], true);
+    assert_eq!(resume().await["paused"], false);
 }
 
 async fn a_queue_shows_its_counts_keys_workers_and_timeline(api: Api) {

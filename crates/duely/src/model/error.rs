@@ -43,6 +43,8 @@ pub enum ErrorKind {
     TooLarge,
     /// The queue, the key or the store itself has no room.
     Full,
+    /// A row asks for more than [`import_new`](crate::Queue::import_new) allows.
+    Forbidden,
     /// There is no such job.
     NotFound,
     /// The job's present state does not allow this.

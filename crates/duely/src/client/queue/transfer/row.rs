@@ -6,7 +6,7 @@ use crate::model::error::unknown;
 use crate::model::info::{MASK, REMEMBERED, is_secret};
 use crate::model::time::to_millis;
 use crate::store::Paces;
-use crate::{Error, Failure, JobState, Result};
+use crate::{Error, ErrorKind, Failure, JobState, Result};
 use bytes::Bytes;
 use duely_syntax::{parse_duration, parse_time};
 use jiff::tz::TimeZone;
@@ -77,7 +77,8 @@ fn check_carried(name: &str, takes: Takes) -> Result<()> {
     }
     if takes == Takes::NewJobs {
         let advice = "this import takes only new jobs, and an export needs the right to administer";
-        return Err(Error::invalid(format!("`{name}` is more than a send can say; {advice}")));
+        let message = format!("`{name}` is more than a send can say; {advice}");
+        return Err(Error::new(ErrorKind::Forbidden, message));
     }
     Ok(())
 }
