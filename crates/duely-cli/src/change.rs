@@ -13,7 +13,7 @@ struct Jobs {
     /// The queue
     #[arg(value_parser = name("queue"))]
     queue: String,
-    /// The id of one job
+    /// The id of one job, or the address of one of its records
     #[arg(allow_negative_numbers = true, conflicts_with_all = ["all", "state", "key"])]
     id: Option<String>,
     /// Every job that this can be done to

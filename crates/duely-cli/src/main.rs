@@ -6,6 +6,7 @@ mod config_file;
 mod demo;
 mod doctor;
 mod exit;
+mod export;
 mod header;
 mod import;
 mod inspect;
@@ -54,7 +55,7 @@ enum Command {
     Get(inspect::Get),
     Why(inspect::Why),
     List(inspect::List),
-    Export(inspect::Export),
+    Export(export::Args),
     Cancel(change::Cancel),
     Reschedule(change::Reschedule),
     Retry(change::Retry),

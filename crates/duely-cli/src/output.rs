@@ -43,6 +43,13 @@ pub(crate) fn json_lines(values: impl IntoIterator<Item: Serialize>) -> Result<(
     write(lines)
 }
 
+/// Prints text that is already JSON.
+pub(crate) fn json_text(json: &str) -> Result<()> {
+    let mut harmless = Vec::with_capacity(json.len());
+    write_harmless(&mut harmless, json)?;
+    write(harmless)
+}
+
 /// Prints a command's one result, in the form that was asked for.
 pub(crate) fn answer(global: &Global, json: impl Serialize, text: impl AsRef<str>) -> Result<()> {
     if global.json { json_lines([json]) } else { line(text) }
@@ -61,6 +68,17 @@ pub(crate) fn push_json(lines: &mut Vec<u8>, value: impl Serialize) -> Result<()
 }
 
 /// JSON escapes only the first 32 of the characters that a terminal obeys. This does the rest.
+fn write_harmless(to: &mut (impl Write + ?Sized), json: &str) -> io::Result<()> {
+    let mut written = 0;
+    if !json.is_ascii() || json.contains('\x7f') {
+        for (at, c) in json.char_indices().filter(|&(_, c)| c >= '\x7f' && is_command(c)) {
+            write!(to, "{}\\u{:04x}", &json[written..at], u32::from(c))?;
+            written = at + c.len_utf8();
+        }
+    }
+    to.write_all(&json.as_bytes()[written..])
+}
+
 struct Harmless;
 
 impl serde_json::ser::Formatter for Harmless {
@@ -69,14 +87,7 @@ impl serde_json::ser::Formatter for Harmless {
         to: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        let mut written = 0;
-        if !text.is_ascii() || text.contains('\x7f') {
-            for (at, c) in text.char_indices().filter(|&(_, c)| is_command(c)) {
-                write!(to, "{}\\u{:04x}", &text[written..at], u32::from(c))?;
-                written = at + c.len_utf8();
-            }
-        }
-        to.write_all(&text.as_bytes()[written..])
+        write_harmless(to, text)
     }
 }
 

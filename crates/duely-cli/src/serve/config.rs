@@ -2,7 +2,7 @@
 
 use crate::config_file::File;
 use anyhow::{Result, bail};
-use duely::{Listener, Settings};
+use duely::{Duely, Listener, Settings};
 use duely_deliver::{Delivery, Relay, check_distinct};
 use duely_server::{Role, Token};
 use duely_syntax::with_name_meant;
@@ -72,6 +72,11 @@ impl Config {
 
     /// Refuses the tables that cannot work on the store at this URL.
     pub(super) fn check_store(&self, url: &str) -> Result<()> {
+        for (queue, settings) in self.settings.iter().filter(|(_, it)| *it != Settings::new()) {
+            if let Err(error) = Duely::check_settings(url, settings) {
+                bail!("queue `{queue}`: {error}");
+            }
+        }
         let is_rabbitmq = url.trim().to_ascii_lowercase().starts_with("amqp");
         if !is_rabbitmq {
             return Ok(());

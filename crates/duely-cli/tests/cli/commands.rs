@@ -24,16 +24,18 @@ on_each_store! {
 fn a_job_keeps_every_option_that_it_was_sent_with(store: &Store) {
     let sent = store.json(
         "send|q|你好|--at|2031-01-02 15:04:05|--tz|Asia/Shanghai|--id|a|--key|k|--priority|high\
-         |--expires-in|1h|--header|trace=x=y",
+         |--expires-in|36500d|--header|trace=x=y",
     );
     let due = "2031-01-02T07:04:05.000Z";
     assert_eq!(sent, json!({ "id": "a", "due": due, "outcome": "created" }));
     let job = store.json("get q a");
-    assert!((millis(&job["expires_at"]) - millis(&job["sent_at"]) - 3_600_000).abs() <= 1);
+    let life = millis(&job["expires_at"]) - millis(&job["sent_at"]);
+    assert!((life - 36_500 * 86_400_000).abs() <= 1);
     let expected = json!({
         "id": "a", "queue": "q", "state": "scheduled", "payload": "你好", "key": "k",
         "priority": "high", "headers": { "trace": "x=y" }, "due": due, "sent_at": job["sent_at"],
         "expires_at": job["expires_at"], "attempt": 0, "last_error": null,
+        "address": job["address"], "idempotency_key": job["idempotency_key"],
     });
     assert_eq!(job, expected);
     assert_eq!(store.ok("why q a"), format!("Not due until {due}.\n"));

@@ -16,6 +16,7 @@ mod commands;
 mod container;
 mod import;
 mod moving;
+mod operators;
 mod processes;
 mod rabbitmq;
 mod recv;

@@ -3,7 +3,7 @@
 use crate::store::Store;
 use duely_testbed::Redis;
 use redis::cmd;
-use serde_json::json;
+use serde_json::{Value, json};
 
 on_each_store! {
     a_sorted_set_is_copied_once_with_its_times,
@@ -37,10 +37,39 @@ fn jobs_arrive_whole_and_only_once_in_each_kind_of_store() {
         let import = || to.feed("import q -", &exported).ok();
         assert_eq!(import(), "6 jobs: 6 created, 0 kept, 0 replaced\n");
         assert_eq!(import(), "6 jobs: 0 created, 6 kept, 0 replaced\n");
-        assert_eq!(to.ok("export q"), exported);
+        assert_eq!(without_addresses(&to.ok("export q")), without_addresses(&exported));
         assert_eq!(to.rows("keys q"), from.rows("keys q"));
     }
     assert_eq!(from.feed("import q -", &exported).ok(), "6 jobs: 0 created, 6 kept, 0 replaced\n");
+}
+
+/// An address names a record in one store.
+fn without_addresses(export: &str) -> Vec<Value> {
+    let read = |line| {
+        let mut job: Value = serde_json::from_str(line).unwrap();
+        job["address"].take();
+        job
+    };
+    export.lines().map(read).collect()
+}
+
+#[test]
+fn a_moved_queue_remembers_its_ids_and_limits_and_each_jobs_idempotency_key() {
+    let (from, to) = (Store::redis(), Store::sqlite());
+    for store in [&from, &to] {
+        store.ok("queue set q --dedupe-for 1h --key-rate 1/1h");
+    }
+    from.ok("send q a --id paid --key spent");
+    from.ok("recv q --count 1");
+    from.ok("send q b --id waits --key fresh");
+    let summary = to.feed("import q -", from.ok("export q")).ok();
+    assert_eq!(summary, "1 job: 1 created, 0 kept, 0 replaced\n");
+
+    assert_eq!(to.json("send q a --id paid")["outcome"], "kept");
+    to.ok("send q c --id limited --key spent");
+    assert_eq!(to.json("why q limited")["reason"], "throttled");
+    let key = &from.json("get q waits")["idempotency_key"];
+    assert_eq!(&to.json("recv q --count 1")["idempotency_key"], key);
 }
 
 #[test]

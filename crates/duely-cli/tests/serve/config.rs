@@ -73,6 +73,7 @@ fn a_mistake_is_named_with_its_line_and_without_any_secret() {
         (&format!("{hook}url = 'http://127.0.0.1/hush'\ntemplate = 'no.j2'"), "no.j2"),
         (&format!("[queues.a.deliver]\n{robot}\n[queues.b.deliver]\n{robot}"), "the same robot"),
         (&format!("store = 'amqp://h'\n[queues.a.deliver]\n{robot}"), "queue `a`: a robot, or"),
+        ("store = 'amqp://u:hush@h'\n[queues.q]\nrate = '1/1s'", "the setting `rate`"),
         (&format!("store = 'amqps://u:hush@h'\n{relay}"), "`store` is RabbitMQ"),
         (&format!("{hook}url = 'http://127.0.0.1/'\nheaders.'x-key: hush' = ''"), "not valid"),
         (&relay.repeat(2), "line 5: `from` names the queue of another relay"),
@@ -100,6 +101,28 @@ fn on_rabbitmq_a_webhook_passes_the_check_unless_it_needs_keys() {
     let keyed = format!("{hook}to.b.url = 'http://127.0.0.1/b'");
     let (code, printed) = Site::with_config(keyed).check(&store);
     assert!(code == 2 && printed.contains("use a SQLite or Redis store"), "{printed}");
+}
+
+#[tokio::test]
+async fn on_rabbitmq_the_check_refuses_each_setting_that_would_stop_the_start() {
+    let broker = duely_testbed::RabbitMq::start();
+    let store = ["--store", &broker.url()];
+    let queue = duely::Duely::connect(broker.url()).await.unwrap().queue::<()>("q");
+    let examples = duely_syntax::settings::ALL.iter().map(|it| (it.name, it.example));
+    let mut refused = Vec::new();
+    for (name, value) in examples.chain([("timeout", "1h"), ("rate", "off")]) {
+        let declared = queue.declare(duely::Settings::new().setting(name, value)).await;
+        let (code, printed) =
+            Site::with_config(format!("queues.q.{name} = '{value}'")).check(&store);
+        match declared {
+            Ok(()) => assert_eq!(code, 0, "{printed}"),
+            Err(error) => {
+                assert!(code == 2 && printed.contains(&format!("queue `q`: {error}")), "{printed}");
+                refused.push(name);
+            }
+        }
+    }
+    assert!(["rate", "capacity", "paused", "timeout"].iter().all(|name| refused.contains(name)));
 }
 
 #[test]

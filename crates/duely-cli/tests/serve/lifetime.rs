@@ -1,7 +1,6 @@
 use crate::rig::{PATIENCE, Site, answer};
 use duely_testbed::{RabbitMq, Redis, eventually};
 use serde_json::{Value, json};
-use std::time::Duration;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_answers_the_long_polls_and_keeps_the_jobs() {
@@ -35,19 +34,6 @@ async fn two_servers_share_their_claims_and_make_one_job_a_tick() {
 
     let done = json!([{"token": jobs[0]["token"], "outcome": "done"}]).to_string();
     assert!(second.post("/v1/queues/q/settle", done).await.1.contains(r#""result":"ok""#));
-}
-
-#[tokio::test]
-async fn a_schedule_that_is_far_off_costs_the_store_few_calls() {
-    let redis = Redis::start();
-    let site = Site::new();
-    let server = site.start(&["--store", &redis.url()]);
-    answer(server.request("PUT", "/v1/schedules/q/s").body(r#"{"every": "1h"}"#)).await;
-    server.post("/v1/queues/q/jobs", "ready, and never claimed").await;
-    redis::cmd("CONFIG").arg("RESETSTAT").exec(&mut redis.connection()).unwrap();
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    let info: redis::InfoDict = redis::cmd("INFO").query(&mut redis.connection()).unwrap();
-    assert!(info.get::<u32>("total_reads_processed").unwrap() < 50, "{info:?}");
 }
 
 #[test]

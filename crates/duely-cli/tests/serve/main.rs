@@ -2,6 +2,8 @@
 
 mod access;
 mod config;
+mod costs;
+mod declared;
 mod delivery;
 mod expiry;
 mod lifetime;

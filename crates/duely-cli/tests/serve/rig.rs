@@ -57,9 +57,16 @@ impl Site {
         self.command(in_repository(".cache/venv/bin").join(name))
     }
 
-    fn serve(&self, arguments: &[&str]) -> Command {
+    /// `duely`, with the words of `line`.
+    pub(crate) fn duely(&self, line: &str) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_duely"));
-        command.arg("serve").args(arguments);
+        command.args(line.split(' '));
+        command
+    }
+
+    fn serve(&self, arguments: &[&str]) -> Command {
+        let mut command = self.duely("serve");
+        command.args(arguments);
         command
     }
 

@@ -1,9 +1,9 @@
 //! Mock robots that enforce their vendors' rules, in real time.
 
-use crate::rig::{Served, Site, in_repository, run};
-use duely_testbed::{Redis, Robot, Vendor, eventually};
+use crate::rig::{Served, Site, in_repository, run, succeeds};
+use duely_testbed::{Redis, Response, Robot, Vendor, eventually};
 use std::fs;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 fn table(vendor: Vendor, robot: &Robot) -> String {
     let (kind, url) = (vendor.kind(), robot.url());
@@ -56,6 +56,39 @@ async fn robots_get_every_message_from_two_servers_one_restarted_and_never_throt
 }
 
 #[tokio::test]
+async fn a_digest_that_a_kill_cut_short_is_sent_again_in_due_order() {
+    let redis = Redis::start();
+    for store in ["sqlite://duely.db".into(), redis.url()] {
+        let robot = Robot::start(Vendor::WeCom, SystemTime::now);
+        robot.stage([Some(Response::new(500, "").after(Duration::from_secs(5)))]);
+        let settings = "[queues.wecom]\nlease = '3s'\npaused = true\n";
+        let config = format!("{settings}{}digest = true", table(Vendor::WeCom, &robot));
+        let site = Site::with_config(config).variable("DUELY_STORE", &store);
+        let mut server = site.start(&[]);
+
+        // On a busy machine SECOND may be due before FIRST is sent.
+        eventually("the job that was sent last is due first", async || {
+            server.post("/v1/queues/wecom/cancel", "").await;
+            send(&server, "/v1/queues/wecom/jobs?in=800ms", "SECOND").await;
+            send(&server, "/v1/queues/wecom/jobs", "FIRST").await;
+            server.get("/v1/queues/wecom/jobs").await["jobs"][0]["payload"] == "FIRST"
+        })
+        .await;
+        eventually("both are due", async || server.get("/v1/queues/wecom").await["ready"] == 2)
+            .await;
+        succeeds(&mut site.duely("queue resume wecom"));
+        eventually("the request is under way", async || !robot.requests().is_empty()).await;
+        server.process.kill();
+        assert!(String::from_utf8_lossy(&robot.requests()[0].body).contains(r"FIRST\n\nSECOND"));
+
+        let _server = site.start(&[]);
+        let arrived = || robot.texts().join("\n\n");
+        eventually("both arrive", async || arrived().len() >= "FIRST\n\nSECOND".len()).await;
+        assert_eq!(arrived(), "FIRST\n\nSECOND", "{store}");
+    }
+}
+
+#[tokio::test]
 async fn alertmanagers_webhook_reaches_a_robot_by_the_recipe() {
     let robot = Robot::start(Vendor::DingTalk, SystemTime::now);
     let read =
@@ -81,7 +114,7 @@ async fn a_robots_url_shows_in_an_export_and_nowhere_else() {
     eventually("it is dead", async || server.get("/v1/queues/q/jobs/a").await["state"] == "dead")
         .await;
 
-    let duely = |line: &str| run(site.command(env!("CARGO_BIN_EXE_duely")).args(line.split(' ')));
+    let duely = |line: &str| run(&mut site.duely(line));
     for line in ["get q a", "get q a --json", "list q", "list q --json", "why q a"] {
         let (code, printed) = duely(line);
         assert!(
