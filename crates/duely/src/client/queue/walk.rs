@@ -1,9 +1,12 @@
 //! Reading sections of a queue from end to end, a page at a time.
 
+use super::Queue;
 use crate::Result;
 use crate::model::time::Millis;
 use crate::store::{Catalog, Cursor, Listed, MAX_JOBS, START, Section};
+use bytes::Bytes;
 use std::collections::VecDeque;
+use tokio::task::JoinHandle;
 
 /// Half a call's worth, as a bulk action both reads and changes each job.
 const STEP: usize = MAX_JOBS / 2;
@@ -34,6 +37,17 @@ impl Walk {
     pub(super) fn new(sections: impl IntoIterator<Item = Section>) -> Self {
         let reader = |section| SectionReader { section, after: Some(START), jobs: VecDeque::new() };
         Self(sections.into_iter().map(reader).collect())
+    }
+
+    /// Reads the next page in a task of its own, which hands the walk back with it.
+    pub(super) fn read_ahead(
+        mut self,
+        queue: Queue<Bytes>,
+    ) -> JoinHandle<Result<Option<(WalkPage, Self)>>> {
+        tokio::spawn(async move {
+            let page = self.next(queue.catalog("listing")?, queue.name()).await?;
+            Ok(page.map(|page| (page, self)))
+        })
     }
 
     pub(super) async fn next(

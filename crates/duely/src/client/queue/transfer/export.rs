@@ -6,12 +6,13 @@ use crate::client::queue::{Filter, Queue};
 use crate::model::id::Handle;
 use crate::model::time::Millis;
 use crate::store::{Catalog, End, Listed, MAX_JOBS, Paces, START, Section, Standing, Status};
-use crate::{Error, JobState, Result};
+use crate::{Error, ErrorKind, JobState, Result};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashSet};
 use tokio::sync::mpsc;
+use tokio::task::JoinError;
 
 /// The size at which the lines so far are handed on.
 const CHUNK: usize = 64 << 10;
@@ -107,7 +108,7 @@ impl Export {
                     self.write_unfinished(catalog).await?;
                 }
                 // After the unfinished jobs, whose ids they would otherwise keep taken.
-                self.write_ended(catalog).await?;
+                self.write_ended().await?;
             }
             None => self.write_listing().await?,
         }
@@ -142,12 +143,7 @@ impl Export {
         if has_keys {
             self.write_fronts(catalog, self.filter.waiting_sections()).await?;
         }
-        let mut waiting = Walk::new(self.filter.waiting_sections());
-        while let Some(page) = waiting.next(catalog, queue.name()).await? {
-            for job in page.jobs {
-                self.write_job(job, page.now).await?;
-            }
-        }
+        self.write_walk(Walk::new(self.filter.waiting_sections())).await?;
         // Workers may have claimed jobs before the walk reached them.
         self.write_fronts(catalog, vec![Section::Running]).await?;
 
@@ -211,7 +207,7 @@ impl Export {
     }
 
     /// In the order that they ended, since that says which job of an id had the last word.
-    async fn write_ended(&mut self, catalog: &dyn Catalog) -> Result<()> {
+    async fn write_ended(&mut self) -> Result<()> {
         let ends: &[End] = match self.filter.state {
             None => &[End::Dead, End::Done, End::Spent],
             Some(JobState::Dead) => &[End::Dead],
@@ -220,10 +216,17 @@ impl Export {
         };
         // A job that was written as running may have ended since, and then its end counts too.
         self.written_early.clear();
-        let queue = self.queue.clone();
-        let mut walk =
-            Walk::new(ends.iter().map(|&end| Section::Ended(end, self.filter.key.clone())));
-        while let Some(page) = walk.next(catalog, queue.name()).await? {
+        let sections = ends.iter().map(|&end| Section::Ended(end, self.filter.key.clone()));
+        self.write_walk(Walk::new(sections)).await
+    }
+
+    /// The store reads the next page while this one is written.
+    async fn write_walk(&mut self, walk: Walk) -> Result<()> {
+        let mut reading = walk.read_ahead(self.queue.clone());
+        while let Some((page, walk)) = reading.await.map_err(stopped)?? {
+            reading = walk.read_ahead(self.queue.clone());
+            // The new task may be waiting for this very thread.
+            tokio::task::yield_now().await;
             for job in page.jobs {
                 self.write_job(job, page.now).await?;
             }
@@ -299,6 +302,10 @@ impl Export {
             self.chunks.send(Ok(std::mem::take(&mut self.lines).into())).await.ok();
         }
     }
+}
+
+fn stopped(reader: JoinError) -> Error {
+    Error::caused_by(ErrorKind::Store, reader).context("the export was cut short")
 }
 
 /// Whether it would be in front of its lane, whatever its due time, once its worker had died.
