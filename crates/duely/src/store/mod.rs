@@ -47,6 +47,7 @@ pub(crate) use tally::{HORIZONS, Tally};
 pub(crate) use transition::Fate;
 
 use crate::model::clock::Clock;
+use crate::model::policy::Policy;
 use crate::model::time::Millis;
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
@@ -127,6 +128,16 @@ pub(crate) fn check(address: &Address) -> Result<()> {
         #[cfg(feature = "rabbitmq")]
         "rabbitmq" => rabbitmq::check(address),
         feature => Err(built_without(feature)),
+    }
+}
+
+/// Refuses settings that the store at this address could not obey, without opening it.
+#[cfg_attr(not(feature = "rabbitmq"), expect(unused_variables))]
+pub(crate) fn check_policy(address: &Address, policy: &Policy) -> Result<()> {
+    match feature(address) {
+        #[cfg(feature = "rabbitmq")]
+        "rabbitmq" => rabbitmq::check_policy(address, policy),
+        _ => Ok(()),
     }
 }
 

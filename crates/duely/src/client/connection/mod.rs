@@ -13,9 +13,10 @@ pub(crate) use import_budget::Share;
 pub(crate) use journal::Journal;
 pub(crate) use meter::Outcomes;
 
-use crate::Result;
 use crate::model::clock::Clock;
+use crate::model::policy::Policy;
 use crate::store::{self, Address, Store};
+use crate::{Result, Settings};
 use consumer::Consumers;
 use declarations::Declarations;
 use import_budget::ImportBudget;
@@ -63,6 +64,17 @@ impl Duely {
         let address = Address::parse(url.as_ref())?;
         store::check(&address)
             .map_err(|error| error.context(format!("bad store URL \"{address}\"")))
+    }
+
+    /// Refuses settings that [`declare`](crate::Queue::declare) would refuse on this store, without opening it.
+    ///
+    /// ```
+    /// let limited = duely::Settings::new().rate("20/1m");
+    /// assert!(duely::Duely::check_settings("sqlite://duely.db", &limited).is_ok());
+    /// ```
+    pub fn check_settings(url: impl AsRef<str>, settings: &Settings) -> Result<()> {
+        settings.check()?;
+        store::check_policy(&Address::parse(url.as_ref())?, &Policy::new(settings)?)
     }
 
     pub(crate) async fn open(

@@ -9,45 +9,12 @@ use crate::store::{Action, Broker, Cursor, DeadJob, Found, Outgoing, Rules};
 use crate::{Error, ErrorKind, Result};
 use async_trait::async_trait;
 use duely_syntax::format_duration;
+use std::time::Duration;
 
 #[async_trait]
 impl Broker for RabbitMq {
     fn check(&self, policy: &Policy) -> Result<()> {
-        // Spelled out, so that a new rule cannot be ignored here.
-        let Rules {
-            delay: _,
-            rate,
-            capacity,
-            key_rate,
-            key_gap,
-            key_capacity,
-            keep_done,
-            dedupe_for,
-            paused,
-        } = &policy.rules;
-        let settings = [
-            ("rate", !rate.is_empty()),
-            ("capacity", *capacity > 0),
-            ("key_rate", !key_rate.is_empty()),
-            ("key_gap", *key_gap > 0),
-            ("key_capacity", *key_capacity > 0),
-            ("keep_done", *keep_done > 0),
-            ("dedupe_for", *dedupe_for > 0),
-            ("paused", *paused),
-        ];
-        if let Some((name, _)) = settings.into_iter().find(|&(_, is_on)| is_on) {
-            return Err(unsupported(&format!("the setting `{name}`")));
-        }
-        if policy.timeout > self.consumer_timeout {
-            let timeout = format_duration(policy.timeout);
-            let most = format_duration(self.consumer_timeout);
-            let message = format!(
-                "`timeout` is {timeout}, but RabbitMQ takes a job back after {most}; raise the \
-                 broker's `consumer_timeout`, and add it to the URL as in ?consumer_timeout={timeout}"
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        Ok(())
+        check_policy(policy, self.consumer_timeout)
     }
 
     async fn publish(&self, topic: &str, job: Outgoing) -> Result<bool> {
@@ -78,4 +45,43 @@ impl Broker for RabbitMq {
     async fn leave(&self, queue: &str, worker: &str) {
         self.consumers.leave(queue, worker).await;
     }
+}
+
+/// Refuses settings that a broker could not obey.
+pub(super) fn check_policy(policy: &Policy, consumer_timeout: Duration) -> Result<()> {
+    // Spelled out, so that a new rule cannot be ignored here.
+    let Rules {
+        delay: _,
+        rate,
+        capacity,
+        key_rate,
+        key_gap,
+        key_capacity,
+        keep_done,
+        dedupe_for,
+        paused,
+    } = &policy.rules;
+    let settings = [
+        ("rate", !rate.is_empty()),
+        ("capacity", *capacity > 0),
+        ("key_rate", !key_rate.is_empty()),
+        ("key_gap", *key_gap > 0),
+        ("key_capacity", *key_capacity > 0),
+        ("keep_done", *keep_done > 0),
+        ("dedupe_for", *dedupe_for > 0),
+        ("paused", *paused),
+    ];
+    if let Some((name, _)) = settings.into_iter().find(|&(_, is_on)| is_on) {
+        return Err(unsupported(&format!("the setting `{name}`")));
+    }
+    if policy.timeout > consumer_timeout {
+        let timeout = format_duration(policy.timeout);
+        let most = format_duration(consumer_timeout);
+        let message = format!(
+            "`timeout` is {timeout}, but RabbitMQ takes a job back after {most}; raise the \
+                 broker's `consumer_timeout`, and add it to the URL as in ?consumer_timeout={timeout}"
+        );
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }

@@ -28,6 +28,7 @@ use super::{
     Stored, Swap, Tally, Watch,
 };
 use crate::model::clock::Clock;
+use crate::model::policy::Policy;
 use crate::model::time::{Millis, system_micros};
 use crate::{Error, ErrorKind, Finding, Result};
 use async_trait::async_trait;
@@ -73,6 +74,11 @@ fn read(address: &Address) -> Result<(Link, Duration)> {
 
 pub(super) fn check(address: &Address) -> Result<()> {
     read(address).map(drop)
+}
+
+pub(super) fn check_policy(address: &Address, policy: &Policy) -> Result<()> {
+    let (_, consumer_timeout) = read(address)?;
+    broker::check_policy(policy, consumer_timeout)
 }
 
 impl RabbitMq {
