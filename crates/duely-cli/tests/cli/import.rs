@@ -98,11 +98,11 @@ fn each_mistake_is_named() {
         (r#"{"payload": 1, "in": "1s", "at": 1930374240}"#, "only one of `in`, `at`"),
         (r#"{"payload": 1, "at": "03/04/2031"}"#, "either way round"),
         (r#"{"payload": 1, "key": ["k"]}"#, "`key`: it must be a string"),
-        (r#"{"payload": NaN}"#, "near \"NaN}\""),
+        (r#"{"payload": NaN}"#, "expected value at column 13"),
         (r#"[{"payload": 1}]"#, "an array"),
         ("{\n\"payload\": 1}", "ends inside its object"),
         ("{\"payload\": 1}\r{\"payload\": 2}", "CR alone"),
-        ("# plans", "starts with \"# plans\""),
+        ("# plans", "does not start with `{`"),
         (&large, "payload is 1048577 bytes"),
     ] {
         store.feed("import q -", row).fails(1, &["line 1:", cause, "nothing before it"]);
