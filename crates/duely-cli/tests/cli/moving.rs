@@ -55,7 +55,8 @@ fn without_addresses(export: &str) -> Vec<Value> {
 
 #[test]
 fn a_moved_queue_remembers_its_ids_and_limits_and_each_jobs_idempotency_key() {
-    let (from, to) = (Store::redis(), Store::sqlite());
+    let from = Store::redis();
+    let to = Store::sqlite();
     for store in [&from, &to] {
         store.ok("queue set q --dedupe-for 1h --key-rate 1/1h");
     }

@@ -22,7 +22,8 @@ async fn markup_escapes_chinese_and_long_numbers_show_as_exactly_that_text() {
 
     browser.click(ODD).await;
     browser.sees("Story").await;
-    assert_eq!(browser.texts("h1, .payload, dd .exact").await, [ODD; 4]);
+    let address = mail.get(ODD).await.unwrap().unwrap().address;
+    assert_eq!(browser.texts("h1, .payload, dd .exact").await, [ODD, ODD, ODD, &address, ODD]);
     assert_eq!(browser.texts(".event pre").await, [error.as_str()]);
     assert_eq!(browser.texts(".why").await, [format!("Dead since 2026-03-02 08:00:00: {error}")]);
     assert_eq!(browser.texts("#x").await, [""; 0]);
