@@ -69,7 +69,8 @@ impl<'a> File<'a> {
     /// A `store` that is misspelt or under a table would otherwise send jobs to the default store.
     fn refuse_stray_store(&self, table: &DeTable, is_top: bool) -> Result<()> {
         for (key, value) in table {
-            let (span, key) = (key.span(), &**key.get_ref());
+            let span = key.span();
+            let key = &**key.get_ref();
             match value.get_ref() {
                 DeValue::String(_) if is_top && key != "listen" => {
                     let cause = format!("unknown field `{key}`, expected `store` or `listen`");

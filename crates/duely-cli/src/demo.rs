@@ -19,7 +19,8 @@ const JOBS: [(u64, &str); 5] = [
 pub(crate) async fn run(global: &Global) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let duely = Duely::connect(format!("sqlite://{}/demo.db", folder.path().display())).await?;
-    let (queue, json) = (duely.queue::<String>("demo"), global.json);
+    let queue = duely.queue::<String>("demo");
+    let json = global.json;
     let say = |text: &str| if json { Ok(()) } else { output::line(text) };
 
     say("Sending five jobs to a temporary SQLite store:")?;

@@ -149,7 +149,8 @@ impl Purge {
     async fn run(self, global: &Global) -> Result<()> {
         let queue = global.queue(&self.of.queue).await?;
         if !self.yes && stdin().is_terminal() && stderr().is_terminal() {
-            let (name, jobs) = (queue.name(), self.matching.describe());
+            let name = queue.name();
+            let jobs = self.matching.describe();
             output::note(format!("Remove {jobs} of queue {name} for good? [y/N]"));
             let reply = stdin().lines().next().transpose()?.unwrap_or_default();
             ensure!(matches!(&*reply.trim().to_lowercase(), "y" | "yes"), "nothing was removed");

@@ -98,7 +98,8 @@ impl NewJob {
             }
             _ => {}
         }
-        let (limit, mut payload) = (duely.max_payload(), Vec::new());
+        let limit = duely.max_payload();
+        let mut payload = Vec::new();
         stdin().take(limit as u64 + 1).read_to_end(&mut payload).context("cannot read stdin")?;
         ensure!(
             payload.len() <= limit,

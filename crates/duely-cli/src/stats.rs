@@ -102,7 +102,8 @@ impl Keys {
     pub(crate) async fn run(self, global: &Global) -> Result<()> {
         let queue = global.queue(&self.queue).await?;
         let limit = self.limit.map_or(if global.json { usize::MAX } else { 100 }, usize::from);
-        let (mut keys, mut from) = (Vec::new(), self.from.unwrap_or_default());
+        let mut keys = Vec::new();
+        let mut from = self.from.unwrap_or_default();
         while keys.len() <= limit {
             let page = queue.keys(&from, (limit - keys.len()).saturating_add(1)).await?;
             let Some(last) = page.last() else { break };

@@ -127,7 +127,8 @@ pub(super) async fn publish(
     path: Segments,
     Payload(payload): Payload,
 ) -> Result<(StatusCode, Json<Published>), Problem> {
-    let (topic, addressing) = (path.get("topic"), options.addressing()?);
+    let topic = path.get("topic");
+    let addressing = options.addressing()?;
     if addressing.url.is_some() {
         return Err(Problem::invalid("`url` is for one queue, and a topic would copy it to all"));
     }

@@ -63,7 +63,8 @@ pub(super) async fn unbind(
     State(app): State<App>,
     path: Segments,
 ) -> Result<StatusCode, Problem> {
-    let (topic, queue) = (path.get("topic"), queue.name());
+    let topic = path.get("topic");
+    let queue = queue.name();
     match app.duely.topic::<Bytes>(topic).unbind(queue).await? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::not_found(format!("queue `{queue}` is not bound to `{topic}`"))),
