@@ -9,7 +9,7 @@ use super::replies::parse;
 use super::{Redis, STEP, scripts, wire};
 use crate::store::{MAX_BYTES, Store, StoredSchedule, split_document};
 use crate::{ErrorKind, Result};
-use redis::Cmd;
+use redis::{Cmd, cmd};
 
 /// Where a queue's migration stands after a step.
 enum Progress {
@@ -24,17 +24,26 @@ enum Progress {
 }
 
 impl Redis {
+    /// Whether some queues may still have the old format, though the namespace has the new one.
+    ///
+    /// Released processes go on working in those, and no server knows of their schedules. So each
+    /// process that opens the store takes the migration up, in case the one that began it has died.
+    pub(super) async fn is_migrating(&self) -> Result<bool> {
+        self.query(cmd("EXISTS").arg(self.namespace_key("migration"))).await
+    }
+
     pub(super) async fn migrate_namespace(&self) -> Result<()> {
         // First, so that from now on a release of format 1 refuses to start, and says why.
-        self.run_on_namespace::<()>(Quick, &scripts::RAISE_FORMAT, |call| call).await?;
+        self.run_on_namespace::<()>(Quick, &scripts::RAISE_FORMAT, |call| call.arg("begin"))
+            .await?;
         // A queue that is passed over here is migrated when it is first used, or reports why not.
         for queue in self.queues().await? {
             match self.migrate_queue(&queue).await {
-                Err(error) if error.kind() != ErrorKind::Store => break,
+                Err(error) if error.kind() != ErrorKind::Store => return Ok(()),
                 _ => {}
             }
         }
-        Ok(())
+        self.run_on_namespace(Quick, &scripts::RAISE_FORMAT, |call| call.arg("end")).await
     }
 
     pub(super) async fn migrate_queue(&self, queue: &str) -> Result<()> {

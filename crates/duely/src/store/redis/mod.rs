@@ -66,7 +66,7 @@ impl Redis {
             ErrorKind::Store => error.context("its user needs `+publish` and `&duely:*`"),
             _ => error,
         })?;
-        if format < FORMAT {
+        if format < FORMAT || store.is_migrating().await? {
             Box::pin(store.migrate_namespace()).await?;
         }
         Ok(store)
@@ -87,6 +87,11 @@ impl Redis {
             serial,
         };
         Ok(Some(jobs.iter().zip(last + 1 - jobs.len() as u64..).map(accepted).collect()))
+    }
+
+    /// The ends of the range are as `ZRANGEBYLEX` takes them.
+    async fn bindings_in(&self, range: [String; 2]) -> Result<Vec<String>> {
+        self.run_on_namespace(Quick, &scripts::BINDINGS, |call| call.arg(&range)).await
     }
 
     /// Adds the queue to those that `newly_scheduled` finds.
@@ -180,15 +185,15 @@ impl Store for Redis {
     }
 
     async fn queues(&self) -> Result<Vec<String>> {
-        self.query(cmd("SMEMBERS").arg(self.namespace_key("queues"))).await
+        self.run_on_namespace(Quick, &scripts::QUEUES, |call| call).await
     }
 
     async fn bind(&self, topic: &str, queue: &str, bound: bool) -> Result<bool> {
-        let key = self.namespace_key("bindings");
         let binding = format!("{topic}/{queue}");
         // Asked first, so that a worker that is already bound can start while replicas are away.
-        let score: Option<f64> = self.query(cmd("ZSCORE").arg(key).arg(&binding)).await?;
-        if score.is_some() == bound {
+        let found = self.bindings_in([format!("[{binding}"), format!("[{binding}")]).await?;
+        let is_bound = !found.is_empty();
+        if is_bound == bound {
             return Ok(false);
         }
         self.run_on_namespace(Replicated, &scripts::BIND, |call| call.arg(bound).arg(binding)).await
@@ -198,8 +203,7 @@ impl Store for Redis {
         // `0` is the character after `/`.
         let range =
             topic.map_or(["-".into(), "+".into()], |it| [format!("[{it}/"), format!("({it}0")]);
-        let key = self.namespace_key("bindings");
-        let bindings: Vec<String> = self.query(cmd("ZRANGEBYLEX").arg(key).arg(&range)).await?;
+        let bindings = self.bindings_in(range).await?;
         let pairs = bindings.iter().filter_map(|binding| binding.split_once('/'));
         Ok(pairs.map(|(topic, queue)| (topic.into(), queue.into())).collect())
     }

@@ -145,7 +145,10 @@ pub(super) static REPORTS: Lua = Lua::new(READS, OF_REPORTS, STATE, &[files!("re
 pub(super) static REGISTER: Lua =
     Lua::new(WHEN_FULL, &["queues", "format"], BASE, &[files!("register")]);
 pub(super) static RAISE_FORMAT: Lua =
-    Lua::new(WHEN_FULL, &["format"], BASE, &[files!("raise_format")]);
+    Lua::new(WHEN_FULL, &["migration", "format"], BASE, &[files!("raise_format")]);
+pub(super) static QUEUES: Lua = Lua::new(READS, &["queues", "format"], BASE, &[files!("queues")]);
+pub(super) static BINDINGS: Lua =
+    Lua::new(READS, &["bindings", "format"], BASE, &[files!("bindings")]);
 pub(super) static BIND: Lua = Lua::new(WHEN_FULL, &["bindings", "format"], BASE, &[files!("bind")]);
 pub(super) static SCHEDULED: Lua =
     Lua::new(WHEN_FULL, &["scheduled", "format"], BASE, &[files!("scheduled")]);
