@@ -121,6 +121,11 @@ impl Config {
         let unknown = unknown_setting.or(field_missing_from(&known, &json)).cloned();
         Ok(Self { version: stored.version, policy: Policy::new(&settings)?, document, unknown })
     }
+
+    /// Whether only a later release may change it.
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.unknown.is_some()
+    }
 }
 
 /// The name of a field of `stored`, at any depth, that `known` lacks.

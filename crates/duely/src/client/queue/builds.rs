@@ -26,7 +26,11 @@ impl<T> Queue<T> {
     pub(crate) async fn fill_in(&self, build: &Build) -> Result<Config> {
         let config = self.configure(|document| {
             for (name, value) in &build.settings.0 {
-                document.listener.0.entry(name.clone()).or_insert_with(|| value.clone());
+                // A worker's value would win anyway. And a sender that has nothing to store can
+                // still send when the document holds a later release's fields.
+                if !document.builds.iter().any(|worker| worker.settings.0.contains_key(name)) {
+                    document.listener.0.entry(name.clone()).or_insert_with(|| value.clone());
+                }
             }
         });
         let config = config.await?;
@@ -53,6 +57,10 @@ impl<T> Queue<T> {
             // show every build in it that is alive.
             let (stored, now) = self.store()?.config(self.name()).await?;
             let old = Config::parse(&stored)?;
+            // A worker whose build is in force has only tidying to do, and can start without that.
+            if old.is_read_only() && own.is_none_or(|own| old.document.has_build(&own.id)) {
+                return Ok(old);
+            }
             let mut document = old.document.clone();
             if let Some(own) = own {
                 document.add_build(own);
