@@ -126,9 +126,11 @@ async fn a_large_queue_is_migrated_in_steps_by_processes_that_keep_dying() {
     let clock = clock();
     let count = async || counts(&clock.connect(redis.url()).await.unwrap().queue("large")).await;
     let mut deaths = 0;
-    while !kill_after(&redis, 5, async { tokio::join!(count(), count()) }).await {
+    // A process runs up to four scripts before one that takes a step, and here there are two.
+    while !kill_after(&redis, 10, async { tokio::join!(count(), count()) }).await {
         deaths += 1;
-        if redis.run::<String>("HGET", ("duely:{default/large}:meta", "counters")) == "format 2" {
+        let marker: Vec<u8> = redis.run("HGET", ("duely:{default/large}:meta", "counters"));
+        if marker == b"format 2" {
             break;
         }
     }
