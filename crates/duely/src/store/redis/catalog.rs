@@ -212,9 +212,10 @@ impl Catalog for Redis {
     async fn report(&self, queue: &str, worker: &str, report: String) -> Result<()> {
         // An idle worker makes no other call that could bring its queue back to an emptied server.
         self.register_again(queue).await?;
-        let reporting = self
-            .run(&scripts::REPORT, queue, |call| call.arg(worker).arg(&report).arg(KEEP_REPORTS));
-        Ok(reporting.await?.1)
+        let reporting = self.run::<()>(&scripts::REPORT, queue, |call| {
+            call.arg(worker).arg(&report).arg(KEEP_REPORTS)
+        });
+        reporting.await.map(drop)
     }
 
     async fn reports(&self, queue: &str, limit: usize) -> Result<Vec<String>> {
