@@ -29,6 +29,8 @@ pub(crate) fn refuse(error: &clap::Error, parser: clap::Command) -> ! {
         // The mistake is in what was hidden.
         _ => clap::Error::new(error.kind()).render(),
     };
-    message.to_string().lines().for_each(note);
+    for line in message.to_string().lines() {
+        note(line);
+    }
     exit(2)
 }

@@ -220,6 +220,7 @@ impl Scenario {
             Ok(Cancel::Cancelled) => Fate::Cancelled,
             Ok(Cancel::WasRunning) => Fate::Overtaken,
             Ok(Cancel::NotFound) => Fate::Over,
+            Ok(other) => panic!("the checker does not know the answer {other:?}"),
             Err(error) if self.is_refusal(&error) => Fate::Spared,
             Err(_) => return None,
         };

@@ -87,6 +87,7 @@ fn digest(secret: &str) -> [u8; 32] {
 /// What a token may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Role {
     /// Send, import and publish new jobs, and cancel or move one by its id.
     Send,

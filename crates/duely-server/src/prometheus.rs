@@ -1,8 +1,8 @@
 //! Metrics in Prometheus's text format.
 
-use crate::api::Summary;
 use crate::auth::Caller;
 use crate::problem::Error;
+use duely::Counts;
 use duely::JobState::{Dead, Done, Ready, Running, Scheduled};
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
@@ -73,9 +73,9 @@ impl From<PrometheusHandle> for Metrics {
     }
 }
 
-/// Renders what the store holds, or that it is away. Each scrape has a new recorder, so that no
-/// figure outlives its truth.
-pub(crate) fn render_store(queues: Option<&[Summary]>) -> String {
+/// Renders each queue's counts, or with `None` that the store is away. Each scrape has a new
+/// recorder, so that it shows no figure that is left from an earlier one.
+pub(crate) fn render_store(queues: Option<&[(String, Counts)]>) -> String {
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
         describe_gauge!("duely_store_up", "Whether the store answered this scrape");
@@ -83,7 +83,7 @@ pub(crate) fn render_store(queues: Option<&[Summary]>) -> String {
         describe_gauge!("duely_oldest_due_seconds", "How long the oldest ready job has been due");
         describe_gauge!("duely_paused", "Whether the queue is paused");
         gauge!("duely_store_up").set(u8::from(queues.is_some()));
-        for Summary { name, counts } in queues.unwrap_or_default() {
+        for (name, counts) in queues.unwrap_or_default() {
             for state in [Scheduled, Ready, Running, Dead, Done] {
                 let Some(jobs) = counts.of(state) else { continue };
                 gauge!("duely_jobs", "queue" => name.clone(), "state" => state.as_str())

@@ -81,7 +81,7 @@ fn with_plus_signs(time: &str) -> String {
 }
 
 pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone, Problem> {
-    // As in a time, a space was a `+`.
+    // A query string turns an unescaped `+`, as in `+08:00`, into a space.
     let named = name.map(|name| duely_syntax::parse_zone(&name.trim_end().replace(' ', "+")));
     Ok(named.transpose()?.unwrap_or_else(local_zone::rules))
 }

@@ -75,7 +75,8 @@ fn a_moved_queue_remembers_its_ids_and_limits_and_each_jobs_idempotency_key() {
 
 #[test]
 fn a_running_job_arrives_ready_with_its_attempt_unspent() {
-    let (from, to) = (Store::redis(), Store::sqlite());
+    let from = Store::redis();
+    let to = Store::sqlite();
     from.ok("send q x");
     let _worker = from.work("", "sleep 600");
     from.wait_for_counts([0, 0, 1, 0]);
@@ -152,7 +153,8 @@ fn a_member_with_a_new_score_is_a_new_job_only_after_its_first(store: &Store) {
 
 #[test]
 fn redissons_elements_arrive_without_their_frames() {
-    let (store, old) = (Store::sqlite(), Redis::start());
+    let store = Store::sqlite();
+    let old = Redis::start();
     let key = "redisson_delay_queue_timeout:{orders}";
     // Redis itself packs the members, in the layouts that Redisson asks it for.
     let script = "
@@ -172,7 +174,8 @@ fn redissons_elements_arrive_without_their_frames() {
 
 #[test]
 fn a_key_that_is_no_queue_is_refused() {
-    let (store, old) = (Store::sqlite(), Redis::start());
+    let store = Store::sqlite();
+    let old = Redis::start();
     let mut keys = redis::pipe();
     keys.set("text", 1).zadd("ranks", "ana", 30).exec(&mut old.connection()).unwrap();
     store.run(&copy(&old, "absent")).fails(1, &["has no key \"absent\""]);

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 #[test]
 fn the_commands_run_on_rabbitmq_or_say_why_not() {
-    let (broker, shell) = (RabbitMq::start(), Store::sqlite());
+    let broker = RabbitMq::start();
+    let shell = Store::sqlite();
     let on_broker = |line: &str| format!("--store {} {line}", broker.url());
     let ok = |line: &str| shell.ok(&on_broker(line));
     let stats = || shell.json(&on_broker("stats q"));

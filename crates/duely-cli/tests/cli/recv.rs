@@ -46,7 +46,8 @@ fn a_job_that_cannot_be_written_stays_as_it_was(store: &Store) {
 fn a_stalled_reader_costs_no_job_and_tears_no_line(store: &Store) {
     store.import((0..3000).map(|n| json!({ "payload": n })));
     let mut recv = Process::spawn(store.command("recv q").stdout(Stdio::piped()));
-    let (mut stdout, mut written) = (recv.child().stdout.take().unwrap(), vec![0]);
+    let mut stdout = recv.child().stdout.take().unwrap();
+    let mut written = vec![0];
     stdout.read_exact(&mut written).unwrap();
     recv.signal("TERM");
     assert!(recv.wait(PATIENCE).success());

@@ -50,7 +50,8 @@ fn oversized_input_is_refused_with_its_limit(store: &Store) {
 
 #[test]
 fn no_help_or_error_shows_a_password() {
-    let (store, redis) = (Store::sqlite(), Redis::start_with(&[]));
+    let store = Store::sqlite();
+    let redis = Redis::start_with(&[]);
     let away = format!("redis://:s3cret@127.0.0.1:{}", free_port());
     let wrong = format!("redis://nobody:s3cret@127.0.0.1:{}", redis.port());
     for url in [away, wrong, "rdis://:s3cret@127.0.0.1".into()] {

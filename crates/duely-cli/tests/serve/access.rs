@@ -33,7 +33,8 @@ async fn a_token_has_only_its_roles_and_queues() {
 
 #[test]
 fn an_address_beyond_loopback_needs_a_token_and_a_named_store() {
-    let (open, store) = ("--listen=0.0.0.0:8090", "--store=memory://");
+    let open = "--listen=0.0.0.0:8090";
+    let store = "--store=memory://";
     let with_token = |token| Site::new().variable("DUELY_TOKEN", token);
     for ((code, printed), expected, cause) in [
         (Site::new().check(&[open, store]), 2, "needs a token"),
@@ -47,8 +48,10 @@ fn an_address_beyond_loopback_needs_a_token_and_a_named_store() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_log_error_listing_or_metric_shows_a_secret() {
-    let (redis, hook) = (Redis::start_with(&["--requirepass", "hushStore"]), hook());
-    let (port, hook) = (redis.port(), hook.url(""));
+    let redis = Redis::start_with(&["--requirepass", "hushStore"]);
+    let hook = hook();
+    let port = redis.port();
+    let hook = hook.url("");
     let site = Site::with_config(format!(
         "store = 'redis://:hushStore@127.0.0.1:{port}'
         [queues.q]

@@ -19,7 +19,9 @@ async fn an_unknown_key_or_a_url_outside_allow_is_refused_on_every_way_in() {
         row["payload"] = json!([3]);
         format!("\u{feff}{row}\r\n")
     };
-    let (closed, outside, unknown) = (format!("{url}/closed"), "outside", "unknown key");
+    let closed = format!("{url}/closed");
+    let outside = "outside";
+    let unknown = "unknown key";
     for (path, body, cause) in [
         (format!("queues/q/jobs?url={closed}"), String::new(), outside),
         (format!("queues/q/jobs?url={url}/open/../closed"), String::new(), outside),
@@ -54,13 +56,15 @@ async fn unfinished(server: &Served) -> u64 {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_servers_on_one_redis_deliver_each_job_once_though_one_restarts() {
-    let (redis, hook) = (Redis::start(), hook());
+    let redis = Redis::start();
+    let hook = hook();
     let site = Site::with_config(format!(
         "store = '{}'\n[queues.q.deliver]\nkind = 'webhook'\nurl = '{}/'\nconcurrency = 4",
         redis.url(),
         hook.url("")
     ));
-    let (mut first, second) = (site.start(&[]), site.start(&[]));
+    let mut first = site.start(&[]);
+    let second = site.start(&[]);
     let rows: String = (100..400).map(|n| format!("{{\"payload\": {n}}}\n")).collect();
     assert_eq!(first.post("/v1/queues/q/import", rows).await.0, 200);
     eventually("delivery is under way", async || posts(&hook).len() >= 30).await;

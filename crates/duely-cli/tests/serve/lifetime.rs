@@ -21,7 +21,8 @@ async fn sigterm_answers_the_long_polls_and_keeps_the_jobs() {
 async fn two_servers_share_their_claims_and_make_one_job_a_tick() {
     let redis = Redis::start();
     let site = Site::new().variable("DUELY_STORE", &redis.url());
-    let (first, second) = (site.start(&[]), site.start(&[]));
+    let first = site.start(&[]);
+    let second = site.start(&[]);
     for server in [&first, &second] {
         answer(server.request("PUT", "/v1/schedules/q/s").body(r#"{"every": "100ms"}"#)).await;
     }
@@ -49,7 +50,8 @@ fn a_part_that_cannot_start_ends_the_server_with_its_reason() {
 
 #[tokio::test]
 async fn on_rabbitmq_jobs_flow_and_what_a_broker_cannot_do_is_no_server_error() {
-    let (broker, site) = (RabbitMq::start(), Site::new());
+    let broker = RabbitMq::start();
+    let site = Site::new();
     let mut server = site.start(&["--store", &broker.url()]);
     server.get("/readyz").await;
     assert_eq!(server.post("/v1/queues/q/jobs?in=200ms", "hi").await.0, 201);

@@ -26,7 +26,8 @@ async fn the_manual_s_python_worker_settles_jobs() {
     let site = Site::new().variable("DUELY_TOKEN", "root");
     site.write("worker.py", Page::read("docs/http.md").code("python").concat());
 
-    let (server, output) = (site.start(&[]), site.folder.path().join("output"));
+    let server = site.start(&[]);
+    let output = site.folder.path().join("output");
     let mut python = site.command("python3");
     python.args(["-S", "worker.py"]).env("DUELY_URL", &server.url).stderr(Stdio::null());
     let _worker = Process::spawn(python.stdout(File::create(&output).unwrap()));

@@ -6,7 +6,8 @@ use std::fs;
 use std::time::{Duration, SystemTime};
 
 fn table(vendor: Vendor, robot: &Robot) -> String {
-    let (kind, url) = (vendor.kind(), robot.url());
+    let kind = vendor.kind();
+    let url = robot.url();
     let secret = robot.secret().map(|secret| format!("secret = '{secret}'")).unwrap_or_default();
     format!("[queues.{kind}.deliver]\nkind = '{kind}'\nurl = '{url}'\n{secret}\n")
 }

@@ -186,6 +186,13 @@ pub(super) struct Changed {
     outcome: &'static str,
 }
 
+/// A [`Changed`] whose outcome is in the library's own words.
+#[derive(Serialize)]
+pub(super) struct Cancelled {
+    id: String,
+    outcome: Cancel,
+}
+
 /// Cancel an unfinished job
 #[utoipa::path(
     delete, path = "/v1/queues/{queue}/jobs/{id}", tag = "jobs", security(("token" = ["send"])),
@@ -195,17 +202,14 @@ pub(super) async fn cancel_job(
     State(app): State<App>,
     On(queue, which): On<SEND, Which>,
     path: Segments,
-) -> Answer<Changed> {
+) -> Answer<Cancelled> {
     let id = which.id(&path)?;
-    let outcome = match cancel(&app, &queue, &id).await? {
-        Cancel::Cancelled => "cancelled",
-        Cancel::WasRunning => "was_running",
-        Cancel::NotFound => {
-            let detail = format!("queue `{}` has no unfinished job {id:?}", queue.name());
-            return Err(Problem::not_found(detail));
-        }
-    };
-    Ok(Json(Changed { id, outcome }))
+    let outcome = cancel(&app, &queue, &id).await?;
+    if outcome == Cancel::NotFound {
+        let detail = format!("queue `{}` has no unfinished job {id:?}", queue.name());
+        return Err(Problem::not_found(detail));
+    }
+    Ok(Json(Cancelled { id, outcome }))
 }
 
 /// Cancels the stored job at once, and then any with its id that was still on its way.

@@ -11,8 +11,6 @@ mod topics;
 mod transfer;
 mod work;
 
-pub(crate) use queues::Summary;
-
 use crate::App;
 use crate::problem::Problem;
 use utoipa_axum::router::OpenApiRouter;

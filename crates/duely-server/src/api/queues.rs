@@ -26,7 +26,7 @@ pub(super) async fn ask_each<T, F: Future<Output = duely::Result<T>>>(
 }
 
 #[derive(Serialize, ToSchema)]
-pub(crate) struct Summary {
+pub(super) struct Summary {
     pub name: String,
     #[serde(flatten)]
     #[schema(value_type = shapes::Counts)]

@@ -1,15 +1,16 @@
 //! The server's own state, and the caller's.
 
 use super::Answer;
-use super::queues::{ask_each, summary};
+use super::queues::ask_each;
 use crate::extract::{As, READ};
 use crate::problem::Problem;
 use crate::{App, Role, prometheus, shapes};
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
-use duely::{ErrorKind, Finding};
+use duely::{Counts, ErrorKind, Finding, Queue};
 use serde::Serialize;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -103,7 +104,7 @@ pub(super) async fn metrics(
 ) -> Result<impl IntoResponse, Problem> {
     let caller = app.auth.caller(&headers)?;
     caller.require(Role::Read)?;
-    let queues = match timeout(PATIENCE, ask_each(&app, caller, summary)).await {
+    let queues = match timeout(PATIENCE, ask_each(&app, caller, counts)).await {
         Ok(Ok(queues)) => Some(queues),
         // A broker cannot list its queues.
         Ok(Err(error)) if error.kind() == ErrorKind::Unsupported => {
@@ -114,4 +115,8 @@ pub(super) async fn metrics(
     let mut text = prometheus::render_store(queues.as_deref());
     text.extend(app.metrics.as_ref().map(|metrics| metrics.render(caller)));
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+async fn counts(queue: Queue<Bytes>) -> duely::Result<(String, Counts)> {
+    Ok((queue.name().into(), queue.stats().await?))
 }

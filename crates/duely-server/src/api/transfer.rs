@@ -50,8 +50,7 @@ pub(super) async fn import(
     body: Body,
 ) -> Answer<Imported> {
     let zone = values::zone(tz.as_deref())?;
-    // JSON spends up to six bytes on one, and a row has headers and errors too.
-    let longest = 6 * app.duely.max_payload() + (256 << 10);
+    let longest = app.duely.max_import_line();
     let refusal = OnceLock::new();
     let mut input = pieces(Lines::new(body, longest, app.import_budget.clone()), &refusal).boxed();
     if app.gates.contains_key(queue.name()) {

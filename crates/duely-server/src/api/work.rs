@@ -164,8 +164,11 @@ pub(super) async fn settle(
         let detail = format!("this settles {} jobs, and the limit is {MAX_COUNT}", jobs.len());
         return Err(Problem::too_large(detail));
     }
-    let verdicts = jobs.iter_mut().map(|job| Ok((std::mem::take(&mut job.token), job.settle()?)));
-    let verdicts = verdicts.collect::<Result<Vec<_>, Problem>>()?;
+    let mut verdicts = Vec::new();
+    for job in &mut jobs {
+        let settle = job.settle()?;
+        verdicts.push((&job.token, settle));
+    }
     let results = queue.settle(verdicts).await?.into_iter().zip(jobs);
     let results = results.map(|(result, job)| Receipt { id: job.id, result }).collect();
     Ok(Json(Receipts { results }))

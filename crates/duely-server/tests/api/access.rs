@@ -16,7 +16,8 @@ async fn guarded() -> Api {
 #[tokio::test]
 async fn every_route_needs_the_role_and_the_queue_that_its_document_names() {
     let api = guarded().await;
-    let (document, mut open) = (api.get("/openapi.json").await.is(200), Vec::new());
+    let document = api.get("/openapi.json").await.is(200);
+    let mut open = Vec::new();
     for (route, item) in document["paths"].as_object().unwrap() {
         let path = route.replace(['{', '}'], "");
         for (method, operation) in item.as_object().unwrap().iter().filter(|it| it.1.is_object()) {
@@ -43,7 +44,8 @@ async fn every_route_needs_the_role_and_the_queue_that_its_document_names() {
 #[tokio::test]
 async fn a_limited_token_neither_sees_nor_reaches_other_queues() {
     let api = guarded().await;
-    let (admin, limited) = (api.bearing("admin"), api.bearing("limited"));
+    let admin = api.bearing("admin");
+    let limited = api.bearing("limited");
     for queue in ["mine", "mine.too", "minefield"] {
         admin.post(&format!("/v1/queues/{queue}/jobs"), "").await.is(201);
         admin.call("PUT", &format!("/v1/topics/all/queues/{queue}"), "").await.is(204);

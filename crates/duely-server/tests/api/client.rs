@@ -36,7 +36,9 @@ impl Api {
             stop: CancellationToken::new(),
             stopped: Arc::default(),
         };
-        let (server, stop, stopped) = (make(duely), api.stop.clone(), api.stopped.clone());
+        let server = make(duely);
+        let stop = api.stop.clone();
+        let stopped = api.stopped.clone();
         tokio::spawn(async move {
             server.serve(listener, stop.cancelled()).await;
             stopped.cancel();
@@ -82,7 +84,8 @@ impl Api {
         let request =
             self.headers.iter().fold(request, |it, (name, value)| it.header(*name, value));
         let response = request.send().await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Reply { status, headers, text: response.text().await.unwrap() }
     }
 

@@ -66,7 +66,8 @@ async fn a_body_over_the_limit_is_refused_before_it_has_all_arrived() {
 
 #[tokio::test]
 async fn a_client_that_writes_all_of_a_refused_body_still_reads_the_refusal() {
-    let (api, body) = (Api::open("memory://").await, "x".repeat(20 << 20));
+    let api = Api::open("memory://").await;
+    let body = "x".repeat(20 << 20);
     let head = "POST /v1/queues/q/jobs HTTP/1.1\r\nHost: localhost\r\nContent-Length:";
     let client = api.write(&format!("{head} {}\r\n\r\n{body}", body.len())).await;
     assert!(read_to_end(client).await.starts_with("HTTP/1.1 413"));

@@ -16,7 +16,8 @@ async fn claim_one(api: &Api) -> Value {
 }
 
 async fn settle(api: &Api, job: &Value, mut how: Value) -> Value {
-    (how["id"], how["token"]) = (job["id"].clone(), job["token"].clone());
+    how["id"] = job["id"].clone();
+    how["token"] = job["token"].clone();
     let answer = api.post("/v1/queues/q/settle", json!([how]).to_string()).await.is(200);
     assert_eq!(each(&answer["results"], "id"), json!([job["id"]]));
     answer["results"][0]["result"].clone()
@@ -57,7 +58,8 @@ async fn each_outcome_takes_effect(api: Api) {
 }
 
 async fn the_idempotency_key_outlasts_a_retry_but_not_the_reuse_of_an_id(api: Api) {
-    let (done, mut keys) = (json!({"outcome": "done"}), Vec::new());
+    let done = json!({"outcome": "done"});
+    let mut keys = Vec::new();
     for how in [json!({"outcome": "retry", "in": "0s"}), done.clone(), done] {
         api.post("/v1/queues/q/jobs?id=a", "").await;
         let job = claim_one(&api).await;

@@ -26,7 +26,8 @@ pub(crate) struct Browser {
 impl Browser {
     /// Its zone is Shanghai's, so that a time in UTC cannot pass for a local one.
     pub(crate) async fn open(url: &str) -> Self {
-        let (port, home) = (free_port(), TempDir::new().unwrap());
+        let port = free_port();
+        let home = TempDir::new().unwrap();
         let mut command = Command::new("chromedriver");
         command.arg(format!("--port={port}")).env("TZ", "Asia/Shanghai").env("TMPDIR", home.path());
         let driver = Process::spawn(command.stdout(Stdio::null()));

@@ -57,7 +57,8 @@ impl Servers {
         site.write("page.sh", self.localise(script, &listen));
 
         let log = site.folder.path().join("log");
-        let (mut bash, output) = (site.command("bash"), File::create(&log).unwrap());
+        let mut bash = site.command("bash");
+        let output = File::create(&log).unwrap();
         bash.args(["reader.sh", &page.path]).stdin(Stdio::null());
         bash.stdout(output.try_clone().unwrap()).stderr(output);
         let status = Process::spawn(&mut bash).wait(PATIENCE);

@@ -6,7 +6,8 @@ use std::path::Path;
 
 /// The anchors that GitHub gives to a page's headings.
 fn anchors(page: &Page) -> Vec<String> {
-    let (mut events, mut anchors) = (page.events(), Vec::new());
+    let mut events = page.events();
+    let mut anchors = Vec::new();
     while let Some(event) = events.next() {
         if let Event::Start(Tag::Heading { .. }) = event {
             let mut anchor = text_until_end(&mut events).to_lowercase().replace(' ', "-");

@@ -38,7 +38,9 @@ impl Page {
     }
 
     pub(crate) fn blocks(&self) -> Vec<Block> {
-        let (mut events, mut blocks, mut excused) = (self.events(), Vec::new(), false);
+        let mut events = self.events();
+        let mut blocks = Vec::new();
+        let mut excused = false;
         while let Some(event) = events.next() {
             match event {
                 Event::Html(html) => excused = html.starts_with("<!-- Not run by the tests: "),

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 /// What a cancel found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Cancel {
     /// The job is gone, and will not run.
     Cancelled,
