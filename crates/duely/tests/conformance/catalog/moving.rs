@@ -127,11 +127,12 @@ async fn an_import_of_new_jobs_can_say_no_more_than_a_send(fixture: Clocked) {
         r#""standing": "holding""#,
         r#""idempotency_key": "another-job""#,
         r#""key_pace": {"held_until": 0, "ends": []}"#,
-        r#""headers": {"duely-schedule": "nightly"}"#,
     ] {
         let row = format!(r#"{{"payload": "a", "key": "k", {field}}}"#);
-        refused(import_new(&row).await, ErrorKind::Invalid, &["line 1"]);
+        refused(import_new(&row).await, ErrorKind::Forbidden, &["line 1"]);
     }
+    let own_header = r#"{"payload": "a", "headers": {"duely-schedule": "nightly"}}"#;
+    refused(import_new(own_header).await, ErrorKind::Invalid, &["line 1"]);
     fixture.send_to("k", "first").await;
     import_new(r#"{"payload": "backdated", "key": "k", "due": "2001-01-01T00:00:00Z"}"#).await?;
     assert_eq!(fixture.drain().await, "first backdated");
