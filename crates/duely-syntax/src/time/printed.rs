@@ -13,22 +13,30 @@ pub(super) const UNKNOWN_FORM: &str =
 pub(super) const NO_SUCH_TIME: &str = "there is no such date or time of day";
 
 /// These have no commas, and have the year even if it was printed after the time of day.
-const DATES: [&str; 8] = [
+const DATES: [&str; 12] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%a %d %b %Y",
     "%a %b %d %Y",
     "%d %b %Y",
     "%b %d %Y",
+    "%A %d %B %Y",
+    "%A %B %d %Y",
+    "%d %B %Y",
+    "%B %d %Y",
     "%A %d-%b-%y",
     "%a %d-%b-%Y",
 ];
+
+/// JavaScript and Java print a date in one of these, by the locale. Each is read only if the text
+/// can be no other date.
+const LOCAL_DATES: [&str; 4] = ["%m/%d/%Y", "%d/%m/%Y", "%m.%d.%Y", "%d.%m.%Y"];
 
 const TIMES_OF_DAY: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
 
 /// The abbreviations that have one meaning, by their hours east of UTC. `CST`, `CDT`, `PST`, `BST`
 /// and `IST` each have several.
-const ABBREVIATIONS: [(i8, &[&str]); 13] = [
+const ABBREVIATIONS: [(i8, &[&str]); 14] = [
     (-7, &["MST", "PDT"]),
     (-6, &["MDT"]),
     (-5, &["EST"]),
@@ -42,6 +50,7 @@ const ABBREVIATIONS: [(i8, &[&str]); 13] = [
     (10, &["AEST"]),
     (11, &["AEDT"]),
     (12, &["NZST"]),
+    (13, &["NZDT"]),
 ];
 
 /// The date and time that `text` shows, and their zone, which is `default` if it names none.
@@ -67,11 +76,10 @@ struct Words<'a> {
 
 impl<'a> Words<'a> {
     fn sort(text: &'a str) -> Self {
-        // Go ends with its monotonic clock, and JavaScript with the zone's full name in brackets.
-        let text = text.split_once(" m=").or(text.split_once(" (")).map_or(text, |parts| parts.0);
+        let text = without_remark(text);
         let split = |part: &'a str| {
-            let is_gap = |c: char| c.is_whitespace() || matches!(c, ',' | '[' | ']');
-            part.split(is_gap).filter(|word| !word.is_empty())
+            let is_gap = |c: char| c.is_whitespace() || matches!(c, ',' | '[' | ']' | '(' | ')');
+            part.split(is_gap).filter(|word| !matches!(*word, "" | "at"))
         };
         let Some(colon) = text.find(':') else {
             let date = split(text).collect();
@@ -86,8 +94,9 @@ impl<'a> Words<'a> {
             ..Self::default()
         };
         for word in split(after) {
-            if word.eq_ignore_ascii_case("AM") || word.eq_ignore_ascii_case("PM") {
-                words.time_of_day += word;
+            let letters = word.replace('.', "").to_ascii_uppercase();
+            if letters == "AM" || letters == "PM" {
+                words.time_of_day += &letters;
             } else if word.bytes().all(|byte| byte.is_ascii_digit()) {
                 words.date.push(word);
                 words.year_is_last = true;
@@ -99,6 +108,16 @@ impl<'a> Words<'a> {
     }
 }
 
+/// Leaves out what follows an offset and adds nothing to it: Go's monotonic clock, or the zone's
+/// full name that JavaScript puts in brackets. With no offset before them, brackets give the zone.
+fn without_remark(text: &str) -> &str {
+    let text = text.split_once(" m=").map_or(text, |(time, _)| time);
+    let Some((time, _)) = text.split_once(" (") else { return text };
+    let last_word = time.rsplit(' ').next().unwrap_or_default();
+    let gives_offset = read_offset(last_word).or(fixed_abbreviation(last_word)).is_some();
+    if gives_offset { time } else { text }
+}
+
 fn read_date(text: &str) -> Result<Date, &'static str> {
     // `%Y` would also take the `01` of `01/02/27`.
     let has_full_year = |date: &BrokenDownTime| date.year().is_some_and(|year| year >= 1000);
@@ -108,6 +127,15 @@ fn read_date(text: &str) -> Result<Date, &'static str> {
             Some(_) => "there is no such date, or it falls on another weekday",
             None => NO_SUCH_TIME,
         });
+    }
+    let mut dates: Vec<_> = LOCAL_DATES
+        .iter()
+        .filter_map(|form| BrokenDownTime::parse(form, text).ok().filter(has_full_year))
+        .filter_map(|date| date.to_date().ok())
+        .collect();
+    dates.dedup();
+    if let [date] = dates[..] {
+        return Ok(date);
     }
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     if matches!(digits, 1 | 2) && text[digits..].starts_with(['/', '.', '-']) {
@@ -133,19 +161,35 @@ fn read_zone(words: &[&str], local: DateTime, default: &TimeZone) -> Result<Time
         // Go and Rails print a name beside the offset, and the name may be the offset again.
         [first, second] => match (read_offset(first), read_offset(second)) {
             (Some(first), Some(second)) if first != second => Err("it has two offsets".into()),
-            (Some(offset), _) | (_, Some(offset)) => Ok(TimeZone::fixed(offset)),
-            (None, None) => Err(UNKNOWN_FORM.into()),
+            (Some(offset), Some(_)) => Ok(TimeZone::fixed(offset)),
+            (Some(offset), None) if is_zone_name(second) => Ok(TimeZone::fixed(offset)),
+            (None, Some(offset)) if is_zone_name(first) => Ok(TimeZone::fixed(offset)),
+            _ => Err(UNKNOWN_FORM.into()),
         },
         _ => Err(UNKNOWN_FORM.into()),
     }
 }
 
+/// Whether a word beside an offset can be ignored. Any other, such as `下午`, may change the time.
+fn is_zone_name(word: &str) -> bool {
+    let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
+    let is_abbreviation = capitals >= 3 && word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_abbreviation || parse_zone(word).is_ok()
+}
+
+/// The offset that `word` stands for anywhere.
+fn fixed_abbreviation(word: &str) -> Option<Offset> {
+    let word = word.to_ascii_uppercase();
+    let (hours, _) = ABBREVIATIONS.iter().find(|(_, names)| names.contains(&&*word))?;
+    Some(Offset::constant(*hours))
+}
+
 /// The offset that `word` stands for: anywhere, or else in `zone` at the time `local`.
 fn abbreviation(word: &str, local: DateTime, zone: &TimeZone) -> Option<Offset> {
-    let word = word.to_ascii_uppercase();
-    if let Some((hours, _)) = ABBREVIATIONS.iter().find(|(_, names)| names.contains(&&*word)) {
-        return Some(Offset::constant(*hours));
+    if let Some(offset) = fixed_abbreviation(word) {
+        return Some(offset);
     }
+    let word = word.to_ascii_uppercase();
     let time = zone.to_ambiguous_timestamp(local);
     let passes = [time.earlier().ok()?, time.later().ok()?];
     let mut passes = passes.into_iter().map(|pass| zone.to_offset_info(pass));

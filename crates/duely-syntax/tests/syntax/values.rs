@@ -110,6 +110,17 @@ fn a_time_is_read_as_each_language_prints_it() {
         // By hand.
         "2027-6-1 9:00 Asia/Shanghai",
         "2027/6/1T9:00+08:00",
+        "2027-06-01 09:00 (UTC+8)",
+        "2027-06-01 09:00 (Asia/Shanghai)",
+        "2027-06-01 10:00 (JST)",
+        "2027-06-01 01:00 GMT (Greenwich Mean Time)",
+        "2027-06-01 11:00 +1000 ChST",
+        "2027-05-31 9:00 p.m. -0400",
+        // In words, or in an order that the numbers give away.
+        "Tuesday, June 1, 2027 at 1:00:00 AM UTC",
+        "1 June 2027 09:00 +0800",
+        "5/31/2027, 9:00:00 PM EDT",
+        "31.5.2027, 21:00:00 -04:00",
     ] {
         assert_eq!(parse_time(text, &elsewhere), expected, "{text}");
     }
@@ -137,6 +148,10 @@ fn a_time_that_could_mean_something_else_is_refused() {
         ("Wed, 01 Jun 2027 09:00:00 GMT", "another weekday"),
         ("2027-06-01 09:00:00 +0800 +09", "two offsets"),
         ("2027-06-01 09:00:00 0800", "neither"),
+        ("2027-06-01 09:00:00 +0800 下午", "neither"),
+        ("2027-06-01 09:00:00 tomorrow +0800", "neither"),
+        ("2027-06-01 09:00:00 (Beijing time)", "neither"),
+        ("2027-06-01 09:00:00 (CST)", "CST does not name one offset"),
         ("2027-06-01 13:00 PM", "no such date or time"),
         ("2027-13-01", "no such date"),
         ("01/02/27 9:00", "either way round"),
