@@ -147,6 +147,8 @@ async fn a_sender_can_set_no_reserved_header_pass_no_capacity_and_jump_no_lane()
     }
     let reserved = r#"{"payload": 1, "headers": {"duely-id": 1}}"#;
     sender.post(import, reserved).await.refused(400, "reserved");
+    let value_in_name = format!("{jobs}?header=secret-token:dG9rZW4=");
+    sender.post(&value_in_name, "").await.refused(400, "its value in its name");
 
     sender.post(&format!("{jobs}?key=k"), "first").await.is(201);
     for path in [jobs, topic] {

@@ -252,6 +252,9 @@ fn check_header(name: &str) -> Result<()> {
         Err(Error::invalid("a header's name is empty"))
     } else if name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("duely-")) {
         Err(Error::invalid(format!("the header {name:?} is reserved: `duely-` names are Duely's")))
+    } else if crate::model::info::is_secret(name) && name.contains([':', '=', ' ']) {
+        // Listings show every name, so this one is neither stored nor quoted.
+        Err(Error::invalid("a `secret-` header has its value in its name; give the two apart"))
     } else {
         Ok(())
     }

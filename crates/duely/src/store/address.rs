@@ -67,6 +67,9 @@ impl Address {
         if query.contains('@') || host_and_path.is_some_and(|(_, path)| path.contains('@')) {
             return Err(Error::invalid("percent-encode each `/`, `?` and `@` in its passwords"));
         }
+        if scheme != "sqlite" && holds_password_option(location) {
+            return Err(Error::invalid("write its options after a `?`, with `&` between them"));
+        }
         // A `+` in a password or a path is not a space.
         let query = query.replace('+', "%2B");
         let mut options: BTreeMap<_, _> =
@@ -125,7 +128,7 @@ fn redact(url: &str) -> String {
         return format!("{scheme}{location}");
     }
     // The `?` may lie inside a password.
-    if query.contains('@') {
+    if query.contains('@') || holds_password_option(location) {
         return format!("{scheme}***");
     }
     match location.rsplit_once('@') {
@@ -133,6 +136,12 @@ fn redact(url: &str) -> String {
         None if location.split(['/', ',']).any(may_be_login) => format!("{scheme}***"),
         None => format!("{scheme}{location}"),
     }
+}
+
+/// Whether a password stands before the query, as in .NET's `host:6379,password=secret`.
+fn holds_password_option(location: &str) -> bool {
+    let location = location.to_ascii_lowercase();
+    PASSWORDS.iter().any(|name| location.contains(&format!("{name}=")))
 }
 
 /// Whether what stands in the place of a host looks like `user:password`.
@@ -158,6 +167,10 @@ mod tests {
             "unix:///run/redis.sock?pass=s3cret",
             "redis://user:s3cret",
             "user:s3cret@host",
+            "host:6379,password=s3cret,ssl=True",
+            "host=a;username=b;Password=s3cret",
+            "redis://host:6379,password=s3cret",
+            "redis://host/0&pass=s3cret",
             "user:s3cret://x@host",
         ] {
             let shown = Address::parse(url).map_or_else(|e| e.to_string(), |it| it.to_string());
