@@ -1,6 +1,6 @@
 //! How the process ends: 0 for success, 1 for a failure, 2 for wrong usage.
 
-use crate::output::{Closed, note};
+use crate::output::{Closed, describe, note};
 use crate::secrets;
 use crate::usage::Usage;
 use std::process::exit;
@@ -11,7 +11,7 @@ pub(crate) fn with(result: anyhow::Result<()>) -> ! {
     if error.is::<Closed>() {
         exit(0);
     }
-    note(secrets::hide_in_message(&format!("error: {error:#}")));
+    note(secrets::hide_in_message(&format!("error: {}", describe(&error))));
     let kind = error.downcast_ref().map(duely::Error::kind);
     exit(if error.is::<Usage>() || kind == Some(duely::ErrorKind::Invalid) { 2 } else { 1 })
 }

@@ -113,3 +113,16 @@ impl Write for Log {
         Ok(())
     }
 }
+
+/// An error and its causes, in one line.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        causes.push(cause.to_string());
+        // Duely's own errors already say what their sources do.
+        if cause.is::<duely::Error>() {
+            break;
+        }
+    }
+    causes.join(": ")
+}

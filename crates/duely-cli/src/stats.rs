@@ -45,7 +45,7 @@ impl Stats {
             match counted {
                 Ok(counted) => print_counts(global, &counted)?,
                 // An outage is when people watch most closely.
-                Err(error) => output::note(format!("error: {error:#}")),
+                Err(error) => output::note(format!("error: {}", output::describe(&error))),
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

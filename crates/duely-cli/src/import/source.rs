@@ -1,5 +1,6 @@
 //! Where an import's rows come from, and how they reach the library.
 
+use crate::output::describe;
 use anyhow::{Context, Result};
 use duely::Bytes;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -33,7 +34,7 @@ pub(super) fn stream(mut source: Source) -> impl AsyncBufRead + Unpin {
     let (parts, mut read) = mpsc::channel(4);
     std::thread::spawn(move || {
         loop {
-            let part = source().map_err(|error| io::Error::other(format!("{error:#}")));
+            let part = source().map_err(|error| io::Error::other(describe(&error)));
             let last = part.as_ref().map_or(true, Vec::is_empty);
             if parts.blocking_send(part.map(Bytes::from)).is_err() || last {
                 break;

@@ -75,5 +75,7 @@ fn no_help_or_error_shows_a_password() {
 #[test]
 fn a_store_that_is_away_is_a_failure() {
     let line = format!("send q x --store redis://127.0.0.1:{}", free_port());
-    Store::sqlite().run(&line).fails(1, &["cannot open redis://127.0.0.1"]);
+    let ran = Store::sqlite().run(&line);
+    ran.fails(1, &["cannot open redis://127.0.0.1"]);
+    assert_eq!(ran.stderr.matches("os error").count(), 1, "{ran:?}");
 }
