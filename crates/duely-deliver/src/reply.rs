@@ -1,6 +1,8 @@
 //! What a destination answered.
 
 use crate::quote::Quoter;
+use duely_syntax::{parse_duration, parse_time};
+use jiff::tz::TimeZone;
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
@@ -43,17 +45,32 @@ impl Reply {
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         let header = self.headers.get(RETRY_AFTER).or(self.headers.get("x-ogw-ratelimit-reset"))?;
         let text = header.to_str().ok()?.trim();
-        let wait = match text.parse::<f64>() {
-            // The standard has only whole seconds, but services send fractions too.
-            Ok(seconds) if seconds.is_finite() => {
-                Duration::from_secs_f64(seconds.clamp(0.0, LONGEST_WAIT.as_secs_f64()))
-            }
-            _ => {
-                let date = httpdate::parse_http_date(text).ok()?;
-                date.duration_since(SystemTime::now()).unwrap_or_default()
-            }
+        // A proxy may join the header to its own, as in `60, 120`.
+        let longest_listed = || {
+            let waits: Option<Vec<_>> = text.split(',').map(read_wait).collect();
+            waits?.into_iter().max()
         };
+        let wait = read_wait(text).or_else(longest_listed)?;
         Some(wait.clamp(SHORTEST_WAIT, LONGEST_WAIT))
+    }
+}
+
+/// The standard has whole seconds and HTTP dates. Services also send fractions, durations such as
+/// `60s`, Unix times and dates in other forms.
+fn read_wait(text: &str) -> Option<Duration> {
+    /// No receiver asks for thirty years, so a number from here on is a Unix time.
+    const FIRST_UNIX_TIME: f64 = 1e9;
+    let text = text.trim();
+    let seconds = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
+    if seconds.is_none_or(|seconds| seconds >= FIRST_UNIX_TIME)
+        && let Ok(time) = parse_time(text, &TimeZone::UTC)
+    {
+        let time = SystemTime::try_from(time).ok()?;
+        return Some(time.duration_since(SystemTime::now()).unwrap_or_default());
+    }
+    match seconds {
+        Some(it) => Some(Duration::from_secs_f64(it.clamp(0.0, LONGEST_WAIT.as_secs_f64()))),
+        None => parse_duration(text).ok(),
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn read(vendor: Vendor, reply: &Reply) -> (Answer, String) {
         return (Answer::Throttled, reply.describe());
     }
     let Some((code, words)) = code_and_words(vendor, reply) else {
-        return (of_status(vendor, reply.status), reply.describe());
+        return (of_status(vendor, reply), reply.describe());
     };
     let answer = match of_code(vendor, code, &words.to_lowercase()) {
         Answer::Accepted if !reply.status.is_success() => Answer::Outage,
@@ -56,8 +56,13 @@ fn code_and_words(vendor: Vendor, reply: &Reply) -> Option<(i64, String)> {
     })
 }
 
-fn of_status(vendor: Vendor, status: StatusCode) -> Answer {
-    match (vendor, status.as_u16()) {
+fn of_status(vendor: Vendor, reply: &Reply) -> Answer {
+    let is_page = reply.body.starts_with('<');
+    let says_not_ok = serde_json::from_str::<Value>(&reply.body).is_ok_and(|it| it["ok"] == false);
+    match (vendor, reply.status.as_u16()) {
+        // Slack answers `ok`. A page comes from a proxy, or from a URL that is no webhook.
+        (Vendor::Slack, 200..=299) if is_page => Answer::Outage,
+        (Vendor::Slack, 200..=299) if says_not_ok => Answer::Unknown,
         (Vendor::Slack, 200..=299) => Answer::Accepted,
         (Vendor::Slack, 400) | (_, 413) => Answer::BadMessage,
         (Vendor::Slack, 401 | 403 | 404 | 410) => Answer::BadRobot,

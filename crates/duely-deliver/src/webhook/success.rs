@@ -34,6 +34,8 @@ fn matches(expected: &Value, found: &Value) -> bool {
     match expected {
         Value::Object(fields) => fields.iter().all(|(name, it)| matches(it, &found[name])),
         Value::Array(choices) => choices.iter().any(|choice| matches(choice, found)),
+        // Gson writes a whole number in a map as `200.0`.
+        Value::Number(number) if found.is_f64() => number.as_f64() == found.as_f64(),
         // Services write a code now as `0` and now as `"0"`.
         _ => as_text(expected) == as_text(found),
     }

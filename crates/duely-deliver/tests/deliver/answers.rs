@@ -84,6 +84,15 @@ async fn an_unknown_refusal_holds_its_lane_for_ten_attempts_only() {
 }
 
 #[tokio::test]
+async fn a_200_that_is_not_slacks_acceptance_is_retried() {
+    for body in ["<!DOCTYPE html><title>Log in</title>", r#"{"ok":false,"error":"not_authed"}"#] {
+        let (rig, robot) = answered(Slack, vec![plain(200, body)]).await;
+        assert_eq!(robot.texts(), ["first", "second"], "{body}");
+        assert_eq!(rig.reasons().await, [""; 0]);
+    }
+}
+
+#[tokio::test]
 async fn a_robots_messages_outlast_an_outage_of_three_days() {
     let (mut rig, robot) = Rig::with(WeCom, identity).await;
     robot.stage(vec![errcode(-1, "busy"); 399]);

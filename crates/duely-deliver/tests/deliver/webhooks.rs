@@ -71,12 +71,22 @@ async fn the_content_type_is_the_jobs_own_or_else_follows_the_payload() {
 
 #[tokio::test]
 async fn retry_after_is_honoured_and_a_429_that_has_it_costs_no_attempt() {
-    let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(2));
+    let later = SystemTime::now() + Duration::from_hours(2);
+    let date = httpdate::fmt_http_date(later);
+    let unix_time = later.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs();
     for (status, header, seconds, attempts) in [
         (429, "120", 120..=120, 1),
         (429, "60.5", 60..=60, 1),
         (503, "120", 120..=120, 2),
         (503, &date, 6600..=7200, 2),
+        (429, &date.replace("GMT", "-0000"), 6600..=7200, 1),
+        (429, &duely_syntax::format_time(later), 6600..=7200, 1),
+        (429, &unix_time.to_string(), 6600..=7200, 1),
+        (429, &format!("{unix_time}000"), 6600..=7200, 1),
+        (429, "Sun Nov  6 08:49:37 1994", 1..=1, 1),
+        (429, "Sunday, 06-Nov-94 08:49:37 GMT", 1..=1, 1),
+        (429, "60, 120", 120..=120, 1),
+        (429, "90s", 90..=90, 1),
         (429, "0", 1..=1, 1),
         (429, "-5", 1..=1, 1),
         (429, "NaN", 0..=2, 2),
@@ -125,6 +135,7 @@ async fn success_says_what_the_body_of_a_200_must_be() {
         ("{ code = 0 }", r#"{"code":0,"data":null}"#, true),
         ("{ code = 0 }", "\u{feff}{\"code\":\"0\"}\r\n", true),
         ("{ code = [0, 200] }", r#"{"code":200}"#, true),
+        ("{ code = 200 }", r#"{"code":200.0}"#, true),
         ("{ result.ok = true }", r#"{"result":{"ok":true}}"#, true),
         ("'SUCCESS'", "SUCCESS\n", true),
         ("{ code = 0 }", r#"{"code":500,"msg":"系统繁忙"}"#, false),
