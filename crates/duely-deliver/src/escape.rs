@@ -29,8 +29,8 @@ pub(crate) fn markdown(kind: Kind, value: &str) -> String {
         Kind::Feishu => each_mark(value, |mark| format!("&#{};", u32::from(mark))),
         Kind::WeCom => each_mark(value, |mark| format!("{BREAK}{mark}{BREAK}")),
         // Slack has no escape for emphasis. These are broken so that they are not taken for the
-        // template's own bold, headings and blocks of code.
-        Kind::Slack => break_tags(&text(kind, value), &["**", "# ", "``"]),
+        // template's own bold, headings, blocks of code and links.
+        Kind::Slack => break_tags(&text(kind, value), &["**", "# ", "``", "]("]),
     }
 }
 

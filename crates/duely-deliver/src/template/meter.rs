@@ -72,7 +72,6 @@ fn limited(
         ("indent", Value::from_function(filters::indent)),
         ("batch", Value::from_function(filters::batch)),
         ("slice", Value::from_function(filters::slice)),
-        ("format", Value::from_function(filters::format)),
     ] {
         let limits = limits.clone();
         environment.add_filter(name, move |state: &State, arguments: Rest<Value>| {
@@ -80,6 +79,11 @@ fn limited(
             filter.call(state, &arguments)
         });
     }
+    let limits = limits.clone();
+    environment.add_filter("format", move |state: &State, format: &Value, values: Rest<Value>| {
+        count_conversions(format.as_str().unwrap_or_default(), &values, &limits)?;
+        filters::format(state, format, values)
+    });
     environment
 }
 
@@ -94,15 +98,33 @@ fn growth(filter: &str, arguments: &[Value]) -> usize {
             let named = arguments.last().and_then(|last| last.get_attr("width").ok()?.as_usize());
             (text(0).lines().count() + 1, argument(1).as_usize().or(named).unwrap_or(0))
         }
-        "format" => (1, text(0).split('%').skip(1).map(width).fold(0, usize::saturating_add)),
         _ => (argument(1).as_usize().unwrap_or(0), ITEM),
     };
     times.saturating_mul(bytes)
 }
 
+/// Counts what the conversions of a format would add: their padding, and each value that is taken
+/// by name, since `%(title)s` may be written any number of times.
+fn count_conversions(format: &str, values: &[Value], limits: &Limits) -> Result<(), Error> {
+    let mut bytes = 0_usize;
+    let mut rest = format;
+    while let Some((_, conversion)) = rest.split_once('%') {
+        rest = conversion.strip_prefix('%').unwrap_or(conversion);
+        if let Some(named) = conversion.strip_prefix('(') {
+            let Some((name, after)) = named.split_once(')') else { break };
+            let value = values.first().and_then(|map| map.get_attr(name).ok());
+            bytes += limits.size_of(&value.unwrap_or_default())?;
+            rest = after;
+        }
+        bytes = bytes.saturating_add(width(rest));
+        limits.check_size(bytes)?;
+    }
+    limits.count_made(bytes)
+}
+
 /// The width that a conversion such as `-20s` pads to.
 fn width(conversion: &str) -> usize {
-    let digits = conversion.trim_start_matches(['-', '+', '#', ' ']);
+    let digits = conversion.trim_start_matches(['-', '+', '#', ' ', '0']);
     digits.split(|c: char| !c.is_ascii_digit()).next().and_then(|it| it.parse().ok()).unwrap_or(0)
 }
 

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use minijinja::{Value, context};
+use serde::de::IgnoredAny;
 
 /// The variable that holds a payload which is not a JSON object or array.
 pub(super) const PLAIN_TEXT: &str = "plain_text";
@@ -33,7 +34,23 @@ pub(super) fn of(payload: &[u8], takes_plain_text: bool) -> Result<Value> {
 /// `[FIRING] the disk is full` does not.
 fn is_meant_as_json(text: &str) -> bool {
     let inside = text.trim_start_matches(|c: char| matches!(c, '[' | '"') || c.is_whitespace());
-    inside.starts_with('{') || text.trim_start().starts_with("[\"")
+    inside.starts_with('{') || starts_as_array(text) || is_wrapped_object(text)
+}
+
+/// Whether all before its first string or object is the start of an array, as `[1, ` is.
+fn starts_as_array(text: &str) -> bool {
+    let Some((start, _)) = text.split_once(['"', '{']) else { return false };
+    let is_unfinished = serde_json::from_str::<IgnoredAny>(start).is_err_and(|it| it.is_eof());
+    start.trim_start().starts_with('[') && is_unfinished
+}
+
+/// Whether an object follows nothing but marks, such as the quote that Windows' `cmd` passes on,
+/// or the `b'` of Python's bytes.
+fn is_wrapped_object(text: &str) -> bool {
+    let Some((wrapping, inside)) = text.split_once('{') else { return false };
+    let has_words = wrapping.trim_start_matches("b'").contains(char::is_alphanumeric);
+    let is_quoted = wrapping.ends_with('\'');
+    !has_words && (is_quoted || inside.trim_start().starts_with(['"', '\\']))
 }
 
 /// JavaScript cuts strings between the two halves of an emoji, and writes the half that is left as

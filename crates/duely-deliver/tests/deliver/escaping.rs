@@ -11,7 +11,7 @@ async fn values_stay_text_while_the_templates_own_markup_works() {
         r"\<!channel> \[x\](y) \*z_1",
         "\u{200b}<\u{200b}!channel> \u{200b}[\u{200b}x\u{200b}]\u{200b}(y) \u{200b}*\u{200b}z_1",
         "&#60;!channel> &#91;x&#93;(y) &#42;z_1",
-        "&lt;!channel&gt; [x](y) *z_1",
+        "&lt;!channel&gt; [x]\u{200b}(y) *z_1",
     ];
     for (vendor, expected) in Vendor::ALL.into_iter().zip(expected) {
         let payload = json!({ "a": "<!channel> [x](y) *z_1", "b": "_{{ a }}_" });

@@ -36,6 +36,21 @@ async fn the_recipe_takes_alertmanagers_webhook_to_each_vendor_in_its_own_markdo
     }
 }
 
+#[tokio::test]
+async fn slack_gets_a_templates_links_in_its_own_form_and_none_from_a_value() {
+    for (words, url, expected) in [
+        ("graph", "https://example.com/?a=1&b=2", "[1] <https://example.com/?a=1&amp;b=2|graph>"),
+        ("[db] up", "http://example.com/a|b", "[1] <http://example.com/a%7Cb|[db] up>"),
+        ("all", "!channel", "[1] [all](!channel)"),
+        ("[a](http://example.com)", "", "[1] [[a]\u{200b}(http://example.com)]()"),
+    ] {
+        let payload = json!({ "words": words, "url": url });
+        let source = "[1] [{{ words }}]({{ url }})";
+        let (_, robot) = render(Vendor::Slack, "x.md.j2", source, payload).await;
+        assert_eq!(robot.posts()[0].json["text"], expected);
+    }
+}
+
 #[test]
 fn the_manual_shows_the_recipe_as_it_is() {
     let manual = include_str!("../../../../docs/delivery.md");
@@ -82,6 +97,12 @@ async fn broken_json_is_dead_and_is_never_shown_as_text() {
         "{'text': 'private'}",
         r#"[{"text":"private"},]"#,
         r#""{\"text\":\"private\"}""#,
+        r#"[1, {"text":"private"},]"#,
+        r#"[ "private", NaN ]"#,
+        r#"'{"text":"private"}'"#,
+        "'{text:private}'",
+        r#"b'{"text":"private"}'"#,
+        "\u{200b}{\"text\":\"private\"}",
         &too_deep,
     ] {
         let (rig, robot) = render(Vendor::Slack, "x.j2", "{{ plain_text }}", payload).await;
@@ -96,6 +117,11 @@ async fn plain_text_goes_only_through_a_template_that_prints_it() {
     let payload = "[FIRING] *words*";
     let (_, robot) = render(Vendor::DingTalk, "x.md.j2", RECIPE, payload).await;
     assert_eq!(robot.texts(), [r"\[FIRING\] \*words\*"]);
+
+    for line in [r#"[12:00] "db" is down"#, r#"⚠ {job="db"} is down"#, r#"it said {"a":1}"#] {
+        let (_, robot) = render(Vendor::DingTalk, "x.j2", "{{ plain_text }}", line).await;
+        assert_eq!(robot.texts(), [line]);
+    }
 
     let (rig, robot) = render(Vendor::DingTalk, "x.md.j2", "got {{ a }}", payload).await;
     assert_says(&rig.reasons().await[0], "to take other text, print `plain_text`");
