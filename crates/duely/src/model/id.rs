@@ -98,8 +98,14 @@ impl Spelling {
 
     /// The name of one record. An id can have several: dead ones, a running one and its successor.
     pub(crate) fn address(self, id: &str, serial: u64) -> String {
-        let suffix = [&serial.to_be_bytes()[1..], &self.0].concat();
-        format!("{id}@{}", BASE32_DNSSEC.encode(&suffix))
+        let mut suffix = [0; SUFFIX];
+        suffix[..7].copy_from_slice(&serial.to_be_bytes()[1..]);
+        suffix[7..].copy_from_slice(&self.0);
+        let mut address = String::with_capacity(id.len() + 1 + BASE32_DNSSEC.encode_len(SUFFIX));
+        address.push_str(id);
+        address.push('@');
+        BASE32_DNSSEC.encode_append(&suffix, &mut address);
+        address
     }
 
     /// The id and the serial, if the text is an address in this queue.

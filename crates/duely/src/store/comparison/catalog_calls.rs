@@ -11,15 +11,19 @@ const SCHEDULES: [&str; 3] = ["daily", "hourly", "每周"];
 
 impl Side {
     pub(super) async fn call_catalog(&mut self) -> String {
-        match self.rng.u8(..40) {
-            0..10 => self.scan().await,
+        match self.rng.u8(..45) {
+            0..10 => {
+                let section = self.section();
+                self.scan(section).await
+            }
             10..22 => self.act().await,
             22..25 => self.find().await,
             25..28 => self.send_once().await,
             28..31 => self.paces().await,
             31..33 => self.restore_paces().await,
             33..36 => self.change_schedule().await,
-            _ => self.tick().await,
+            36..40 => self.tick().await,
+            _ => self.give_successors().await,
         }
     }
 
@@ -51,8 +55,7 @@ impl Side {
         ])
     }
 
-    async fn scan(&mut self) -> String {
-        let section = self.section();
+    async fn scan(&mut self, section: Section) -> String {
         let limit = self.pick(&[1, 3, 50]);
         let mut jobs = Vec::new();
         let mut after = START;
@@ -73,7 +76,7 @@ impl Side {
             }
             jobs.sort_by_key(|job| job.cursor);
         }
-        self.seen.extend(jobs.iter().rev().take(8).map(|job| JobRef {
+        self.seen.extend(jobs.iter().take(20).map(|job| JobRef {
             handle: job.record.handle.clone(),
             serial: Some(job.record.serial),
             ended: match job.status {
@@ -106,8 +109,23 @@ impl Side {
 
     async fn act(&mut self) -> String {
         let moving = Action::Move(Due::At(self.later()));
-        let action = self.pick(&[Action::Cancel, moving, moving, Action::Revive, Action::Discard]);
-        let count = self.pick(&[0, 1, 1, 4]);
+        let action = self.pick(&[
+            Action::Cancel,
+            moving,
+            moving,
+            Action::Revive,
+            Action::Revive,
+            Action::Discard,
+        ]);
+        // Half the time it first lists the jobs that the action is for, as a bulk action does.
+        if self.rng.bool() {
+            let section = match action {
+                Action::Cancel | Action::Move(_) => Section::Waiting,
+                Action::Revive | Action::Discard => Section::Ended(End::Dead, None),
+            };
+            self.scan(section).await;
+        }
+        let count = self.pick(&[0, 1, 4, 12]);
         let mut act = Act::on(action, (0..count).map(|_| self.job_ref()).collect());
         if self.rng.u8(..3) == 0 {
             act.state = Some(self.pick(&[JobState::Scheduled, JobState::Ready, JobState::Running]));
@@ -115,7 +133,8 @@ impl Side {
         if self.rng.u8(..3) == 0 {
             act.key = Some(self.key());
         }
-        let owner = self.pick(&[1, u64::MAX]);
+        // A bulk action always names the same key, so each key has owners of its own.
+        let owner = self.pick(&[0, u64::MAX - 9]) + act.key.as_ref().map_or(0, String::len) as u64;
         act.freezing = match self.rng.u8(..12) {
             0 => Some(Freezing::Keep(owner)),
             1..6 => Some(Freezing::End(owner)),
@@ -136,6 +155,29 @@ impl Side {
         let in_order = self.rng.bool();
         let store = self.queue.store().unwrap();
         format!("send once {:?}", store.send(self.queue.name(), jobs, in_order).await)
+    }
+
+    /// Replaces the running jobs of the lowest serials, and lists the successors.
+    async fn give_successors(&mut self) -> String {
+        let scanning = self.catalog().scan(self.queue.name(), Section::Running, START, 1000);
+        let mut running = scanning.await.unwrap().jobs;
+        running.sort_by_key(|job| job.record.serial);
+        let mut jobs = Vec::new();
+        for job in running.into_iter().take(3) {
+            jobs.push(Outgoing {
+                handle: Some(job.record.handle),
+                replace: true,
+                due: Due::At(self.later()),
+                expires: self.rng.bool().then(|| Due::At(self.later() + 500)),
+                key: job.record.key,
+                ..Outgoing::new("x".repeat(self.pick(&[1, 3000])).into())
+            });
+        }
+        if jobs.is_empty() {
+            return "nothing runs".into();
+        }
+        let sent = self.queue.store().unwrap().send(self.queue.name(), jobs, false).await;
+        format!("replace {sent:?} {}", self.scan(Section::Successors).await)
     }
 
     async fn paces(&mut self) -> String {

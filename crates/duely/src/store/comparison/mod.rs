@@ -1,6 +1,6 @@
 //! Drives SQLite and Redis with the same random calls on one clock, and compares every answer.
 //!
-//! `DUELY_SEEDS=5000` runs more seeds than the default.
+//! `DUELY_SEEDS=0..5000` runs other seeds than the default.
 
 mod catalog_calls;
 
@@ -9,6 +9,7 @@ use crate::model::clock::Clock;
 use crate::model::time::to_millis;
 use crate::{Duely, Filter, JobState, NewJob, Priority, Queue, Settings};
 use fastrand::Rng;
+use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
 /// One store under test, with all that it has told us.
@@ -73,9 +74,9 @@ impl Side {
             job = job.key(self.key());
         }
         if self.rng.u8(..5) == 0 {
-            job = job.expires_in(self.wait());
+            job = job.expires_in(self.wait() + Duration::from_millis(self.pick(&[0, 2000])));
         }
-        if self.rng.u8(..30) == 0 && job.draft.id.is_some() {
+        if self.rng.u8(..8) == 0 && job.draft.id.is_some() {
             job.draft.past = Some(Box::new(self.past(job.draft.key.is_some())));
         }
         job
@@ -239,14 +240,38 @@ impl Side {
     }
 }
 
+fn seeds() -> Range<u64> {
+    let text = std::env::var("DUELY_SEEDS").unwrap_or_else(|_| "0..60".into());
+    let (from, to) = text.split_once("..").unwrap_or(("0", &text));
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
 #[tokio::test]
 async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
     let server = duely_testbed::Redis::start();
     let clock = Clock::at(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
     let stores =
         [clock.connect("memory://").await.unwrap(), clock.connect(server.url()).await.unwrap()];
-    for seed in 0..std::env::var("DUELY_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
+    // Answers that need several calls to come about. A comparison that met none would prove little.
+    let mut never_met = vec![
+        "Stopped",
+        "Taken",
+        "Superseded",
+        "ExpiresFirst",
+        "Undeclared",
+        "standing: Returned",
+        "scan Successors [Listed",
+        "suspects: true",
+        "throttled: true",
+    ];
+    for seed in seeds() {
+        // So that a seed tells the same story whichever others run.
+        clock.set(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
         let [mut sqlite, mut redis] = stores.each_ref().map(|duely| Side::new(duely, &clock, seed));
+        // The stores differ on which calls make an empty queue, and only a queue can be frozen.
+        for side in [&sqlite, &redis] {
+            side.queue.send("first").await.unwrap();
+        }
         let mut time = Rng::with_seed(!seed);
         let mut story = Vec::new();
         for step in 0..350 {
@@ -261,6 +286,7 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
             let near = |text: &str| {
                 text.chars().skip(same.saturating_sub(500)).take(900).collect::<String>()
             };
+            never_met.retain(|words| !ours.contains(words));
             story.push(ours.chars().take(300).collect::<String>());
             assert!(
                 ours == theirs,
@@ -283,4 +309,5 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
             .unwrap();
         assert_eq!(keys, [format!("duely:{{default/q{seed}}}:meta")]);
     }
+    assert!(never_met.is_empty() || seeds().count() < 60, "no seed met {never_met:?}");
 }

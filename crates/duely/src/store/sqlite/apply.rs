@@ -6,31 +6,56 @@ use super::sql::{nullable, sql, to_blob};
 use crate::Result;
 use crate::store::Standing;
 use crate::store::engine::{Change, JobRow, LaneRow, LeaseRow, Place};
+use std::array::from_fn;
+use std::mem::discriminant;
+use std::sync::LazyLock;
+
+const ROWS_AT_ONCE: usize = 16;
+
+/// `OR FAIL`, here and in a claim, spares SQLite a journal for the one statement. A failure undoes
+/// the whole call anyway.
+static INSERT_PLAIN_GROUP: LazyLock<String> = LazyLock::new(|| {
+    let values = |row| {
+        let [band, at, rank, headers, payload] = from_fn(|index| first_parameter(row) + index);
+        format!("(?1, ?{band}, ?{at}, ?{rank}, ?{at}, ?2, ?{band}, ?{headers}, ?{payload})")
+    };
+    let rows: Vec<_> = (0..ROWS_AT_ONCE).map(values).collect();
+    let columns = "queue, band, at, rank, due, sent_at, priority, headers, payload";
+    format!("INSERT OR FAIL INTO jobs ({columns}) VALUES {}", rows.join(", "))
+});
+
+/// Each row has five parameters, after the queue and the time that all share.
+fn first_parameter(row: usize) -> usize {
+    3 + 5 * row
+}
 
 impl Tables<'_> {
     pub(super) fn apply_all(&self, changes: &[Change]) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
+        for run in changes.chunk_by(|a, b| discriminant(a) == discriminant(b)) {
+            match run[0] {
+                Change::InsertPlain { .. } => self.insert_plain_jobs(run)?,
+                Change::Delete(_) => self.delete_jobs(run)?,
+                _ => self.apply_each(run)?,
+            }
         }
-        // These two come by the thousand, and finding a statement in the cache is a tenth of each.
-        let mut insert_plain = self.txn.db.prepare_cached(
-            "INSERT INTO jobs (queue, band, at, rank, due, sent_at, priority, headers, payload)
-             VALUES (?1, ?2, ?3, ?4, ?3, ?5, ?2, ?6, ?7)",
-        )?;
-        let delete = "DELETE FROM jobs WHERE queue = ? AND band = ? AND at = ? AND rank = ?";
-        let mut delete = self.txn.db.prepare_cached(delete)?;
+        Ok(())
+    }
 
+    fn apply_each(&self, changes: &[Change]) -> Result<()> {
         let id = self.id;
         let now = self.now.millis();
         for change in changes {
             match change {
-                Change::InsertPlain { place, headers, payload } => insert_plain.execute(
+                Change::InsertPlain { place, headers, payload } => self.txn.execute(
+                    "INSERT INTO jobs (queue, band, at, rank, due, sent_at, priority, headers, payload)
+                     VALUES (?1, ?2, ?3, ?4, ?3, ?5, ?2, ?6, ?7)",
                     sql![id, place.band, place.at, place.rank, now; &headers[..], &payload[..]],
                 )?,
                 Change::Insert(job) => self.insert_job(job)?,
-                Change::Delete(place) => {
-                    delete.execute(sql![id, place.band, place.at, place.rank])?
-                }
+                Change::Delete(place) => self.txn.execute(
+                    "DELETE FROM jobs WHERE queue = ? AND band = ? AND at = ? AND rank = ?",
+                    sql![id, place.band, place.at, place.rank],
+                )?,
                 Change::Move { from, to } => self.txn.execute(
                     "UPDATE jobs SET band = ?5, at = ?6
                      WHERE queue = ?1 AND band = ?2 AND at = ?3 AND rank = ?4",
@@ -90,6 +115,48 @@ impl Tables<'_> {
         Ok(())
     }
 
+    /// Several rows to a statement, since starting one costs as much as inserting its row.
+    fn insert_plain_jobs(&self, changes: &[Change]) -> Result<()> {
+        let (groups, rest) = changes.as_chunks::<ROWS_AT_ONCE>();
+        for group in groups {
+            let mut insert = self.txn.db.prepare_cached(&INSERT_PLAIN_GROUP)?;
+            insert.raw_bind_parameter(1, self.id)?;
+            insert.raw_bind_parameter(2, self.now.millis() as i64)?;
+            for (row, change) in group.iter().enumerate() {
+                let Change::InsertPlain { place, headers, payload } = change else { continue };
+                let values = sql![place.band, place.at, place.rank; &headers[..], &payload[..]];
+                for (index, value) in (first_parameter(row)..).zip(values) {
+                    insert.raw_bind_parameter(index, value)?;
+                }
+            }
+            insert.raw_execute()?;
+        }
+        self.apply_each(rest)
+    }
+
+    /// Jobs that were sent together have ranks in a row, and one statement deletes them all.
+    fn delete_jobs(&self, changes: &[Change]) -> Result<()> {
+        let place_of = |change: &Change| match change {
+            Change::Delete(place) => Some(*place),
+            _ => None,
+        };
+        let mut places: Vec<_> = changes.iter().filter_map(place_of).collect();
+        places.sort_by_key(|place| (place.band, place.at, place.rank));
+        for run in places.chunk_by(|a, b| *b == Place { rank: a.rank + 1, ..*a }) {
+            let first = run[0];
+            match run {
+                [_, .., last] => {
+                    self.txn.execute(
+                        "DELETE FROM jobs WHERE queue = ? AND band = ? AND at = ? AND rank BETWEEN ? AND ?",
+                        sql![self.id, first.band, first.at, first.rank, last.rank],
+                    )?;
+                }
+                _ => self.apply_each(&[Change::Delete(first)])?,
+            }
+        }
+        Ok(())
+    }
+
     fn insert_job(&self, job: &JobRow) -> Result<usize> {
         let JobRow { record, place, .. } = job;
         let serial = Some(record.serial).filter(|&serial| serial != place.rank);
@@ -117,7 +184,7 @@ impl Tables<'_> {
             let first = run[0];
             let last = run[run.len() - 1];
             self.txn.execute(
-                "UPDATE jobs SET band = 9, at = ?7 WHERE queue = ?1 AND band = ?2
+                "UPDATE OR FAIL jobs SET band = 9, at = ?7 WHERE queue = ?1 AND band = ?2
                  AND (at, rank) >= (?3, ?4) AND (at, rank) <= (?5, ?6)",
                 sql![self.id, first.band, first.at, first.rank, last.at, last.rank, lease.serial],
             )?;

@@ -11,14 +11,19 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, Transaction};
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::{Duration, Instant};
 
 const COMMITS_BETWEEN: u64 = 100;
 /// The size past which the writer sees to it that the log starts again.
 const LOG_BYTES: u32 = 16 << 20;
+/// The least time between two looks at that size. On Linux a look makes the next write change the
+/// file's time, and so makes its sync slower.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 pub(super) struct Checkpointer {
     log: Arc<Log>,
     commits: u64,
+    looked_at: Option<Instant>,
     /// Started on first need, which a short-lived command never has.
     thread: Option<SyncSender<()>>,
 }
@@ -35,12 +40,16 @@ impl Checkpointer {
             path: format!("{database}-wal"),
             copier: Mutex::default(),
         };
-        Ok(Some(Self { log: Arc::new(log), commits: 0, thread: None }))
+        Ok(Some(Self { log: Arc::new(log), commits: 0, looked_at: None, thread: None }))
     }
 
     pub(super) fn committed(&mut self) {
         self.commits += 1;
-        if self.log.is_long() {
+        let looks = self.looked_at.is_none_or(|at| at.elapsed() >= BETWEEN_LOOKS);
+        if looks {
+            self.looked_at = Some(Instant::now());
+        }
+        if looks && self.log.is_long() {
             self.log.copy();
         } else if self.commits.is_multiple_of(COMMITS_BETWEEN) {
             let thread = self.thread.get_or_insert_with(|| start(self.log.clone()));

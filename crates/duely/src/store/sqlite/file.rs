@@ -2,6 +2,7 @@
 
 use crate::store::{FORMAT, check_format};
 use crate::{Error, ErrorKind, Result};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +18,8 @@ pub(super) fn open(path: Option<&Path>) -> Result<Connection> {
         path.map_or_else(Connection::open_in_memory, |it| Connection::open_with_flags(it, flags))?;
     db.busy_handler(Some(wait_for_lock))?;
     db.set_prepared_statement_cache_capacity(100);
+    // Otherwise SQLite plans a statement anew for each value that might let it use a partial index.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     // Before anything is changed, in case the file is not ours.
     if format_of(&db)? != Some(FORMAT) {
         // The switch to WAL does not wait for its lock, and other processes may be starting too.

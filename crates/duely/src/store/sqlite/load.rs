@@ -72,9 +72,15 @@ impl Tables<'_> {
         let bytes = handle.to_bytes();
         match lookup {
             Lookup::Unfinished => {
-                let select = select_jobs!(
-                    "INDEXED BY by_handle WHERE queue = ? AND handle = ? ",
-                    "AND band IN (0, 1, 2, 3, 4, 5, 9)"
+                // Two seeks, on either side of the ended records, of which an id may have thousands.
+                let select = concat!(
+                    select_jobs!(
+                        "INDEXED BY by_handle WHERE queue = ?1 AND handle = ?2 AND band <= 5"
+                    ),
+                    " UNION ALL ",
+                    select_jobs!(
+                        "INDEXED BY by_handle WHERE queue = ?1 AND handle = ?2 AND band = 9"
+                    ),
                 );
                 let filed = self.txn.all(select, sql![self.id; bytes], read_job)?;
                 match *handle {

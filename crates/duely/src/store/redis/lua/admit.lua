@@ -1,7 +1,7 @@
 -- Taking in new jobs. The twin of engine/admit.rs.
 --
 -- Takes from due.lua: generated_handle.
--- Takes from records.lua: decode, load_jobs, set_payload_apart, payload_apart, forget.
+-- Takes from records.lua: BY_DUE, decode, load_jobs, set_payload_apart, payload_apart, forget.
 -- Takes from lanes.lua: load_lanes, lane_of.
 -- Takes from history.lua: DEAD, DONE, SPENT, add_ended, load_indexed, ended_at, recently_done.
 -- Takes from life.lua: enlist, delist, has_expired, successor_of, take_successor, set_successor.
@@ -145,6 +145,8 @@ local function put_in_place_of(job, old, old_is_running)
     if replaced then
       forget(replaced)
     end
+    -- It is in no lane yet, so it can have no place at the front.
+    job.standing = BY_DUE
     set_successor(old, job)
     return
   end
