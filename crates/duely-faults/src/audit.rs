@@ -4,7 +4,7 @@ use crate::history::{Event, Log};
 use crate::processes::Processes;
 use crate::servers::Servers;
 use crate::time::{PATIENCE, micros, now};
-use crate::workload::{QueueKind, Task, connect};
+use crate::workload::{QueueKind, Task, connect, lapses};
 use anyhow::Result;
 use duely::{Filter, JobInfo, JobState, Queue};
 use std::time::{Duration, Instant};
@@ -105,9 +105,8 @@ async fn list_remaining(queue: &Queue<Task>, on_broker: bool, log: &Log) -> Resu
 
 fn remaining(info: &JobInfo) -> Result<Event> {
     let job = info.decode::<Task>()?.job;
-    let lapses = info.errors.iter().rev().take_while(|it| it.error.contains("lease lapsed"));
     Ok(match info.state {
-        JobState::Dead if (1..5).contains(&lapses.count()) => {
+        JobState::Dead if (1..5).contains(&lapses(info)) => {
             Event::Dead { job, reason: "fewer than five lapses".into() }
         }
         JobState::Dead => Event::Dead { job, reason: info.last_error().unwrap_or("").into() },

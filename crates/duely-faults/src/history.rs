@@ -3,6 +3,7 @@
 use crate::workload::QueueKind;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
@@ -23,6 +24,10 @@ pub enum Event {
     Moving { job: u64, not_before: u64, at: u64 },
     /// It was answered.
     Moved { job: u64, done: bool, at: u64 },
+    /// The operator acted on a whole lane.
+    Bulk(Bulk),
+    /// The queue was surely paused in this span.
+    Paused { kind: QueueKind, from: u64, to: u64 },
     /// A handler began.
     Started(Start),
     /// The handler that began at `started` is about to return.
@@ -58,6 +63,36 @@ pub enum Fate {
     Spared,
 }
 
+/// One call of the operator's, on a lane in which no job could start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bulk {
+    /// What it did.
+    pub action: Action,
+    /// The jobs that it should have changed, in the order in which they are to run.
+    pub jobs: Vec<u64>,
+    /// What the store answered, or `None` if a fault cut the call short and it was repeated.
+    pub counted: Option<u64>,
+    /// When the call began.
+    pub from: u64,
+    /// When it ended.
+    pub to: u64,
+}
+
+impl fmt::Display for Bulk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {} jobs at {}", self.action, self.jobs.len(), self.from)
+    }
+}
+
+/// What a bulk action does to each job.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "named after the methods of a queue")]
+pub enum Action {
+    Cancel,
+    Reschedule { delay: u64 },
+    Retry,
+}
+
 /// The start of one attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
@@ -69,6 +104,12 @@ pub struct Start {
     pub kind: QueueKind,
     /// Its key.
     pub key: Option<String>,
+    /// Its priority: 0 is high, 1 normal and 2 low.
+    pub priority: u8,
+    /// Its last two leases, or more, have lapsed.
+    pub suspect: bool,
+    /// When the store recorded its last failure or lapse, or 0.
+    pub last_error_at: u64,
     /// Which attempt, from 1.
     pub attempt: u32,
     /// The time that its sender asked for.

@@ -1,8 +1,8 @@
 //! Hurts Duely on purpose, and checks that it kept its promises.
 //!
-//! A [`run`] starts a store, and sender and worker processes that write down all they do. It breaks
-//! them at random, lets the survivors finish, and gives the history to [`check`]. A seed fixes the
-//! choices but not the timing, so a failed run keeps its history.
+//! A [`run`] starts a store, sender and worker processes and an operator, who write down all they
+//! do. It breaks them at random, lets the survivors finish, and gives the history to [`check`]. A
+//! seed fixes the choices but not the timing, so a failed run keeps its history.
 
 mod audit;
 mod check;
@@ -10,6 +10,7 @@ mod child;
 mod failovers;
 mod history;
 mod injector;
+mod operator;
 mod plan;
 mod processes;
 mod role;
@@ -22,7 +23,7 @@ mod workload;
 
 pub use check::{Broken, Report, check};
 pub use child::play;
-pub use history::{Ending, Event, Fate, Start};
+pub use history::{Action, Bulk, Ending, Event, Fate, Start};
 pub use plan::{Plan, Store};
 pub use role::Role;
 pub use run::run;

@@ -5,6 +5,7 @@ use crate::check::{Report, check};
 use crate::failovers::Failovers;
 use crate::history::{self, Event, Log, Progress};
 use crate::injector::Injector;
+use crate::operator::operate;
 use crate::plan::{Plan, Store};
 use crate::processes::{self, Processes};
 use crate::role::{Role, SENDERS};
@@ -53,7 +54,18 @@ fn make_history(plan: &Plan, program: &Path, folder: &Path) -> Result<()> {
     let for_processes = rng.fork();
     let for_network = rng.fork();
     let for_store = rng.fork();
+    let for_operator = rng.fork();
     std::thread::scope(|threads| {
+        // A broker cannot find a job, which leaves an operator nothing to do.
+        if !servers.is_broker() {
+            threads.spawn(|| {
+                let url = servers.url(0);
+                if let Err(error) = runtime.block_on(operate(&url, &log, for_operator, &injector)) {
+                    log.write([Event::Trouble(format!("the operator stopped: {error:#}"))]);
+                    injector.stop_awaiting_operator();
+                }
+            });
+        }
         threads.spawn(|| {
             injector.inject(for_network, 1, servers.network_faults(), |fault, rng| fault(rng));
         });

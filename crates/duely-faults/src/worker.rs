@@ -2,10 +2,10 @@
 
 use crate::history::{Ending, Event, Log, Start};
 use crate::role::Role;
-use crate::time::{Micros, micros, now};
-use crate::workload::{BACKOFF, LEASE, QueueKind, Task, filler};
+use crate::time::{DAY, Micros, micros, now};
+use crate::workload::{BACKOFF, LEASE, QueueKind, Task, filler, lapses};
 use anyhow::{Result, bail};
-use duely::{Claimed, Duely, Job, JobInfo, Listener, Queue, Settle};
+use duely::{Claimed, Duely, Job, JobInfo, Listener, Priority, Queue, Settle};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -32,7 +32,8 @@ pub(crate) async fn work(role: &Role, duely: Duely, log: Log) -> Result<()> {
         }
         let recorder = recorder.clone();
         let listener = Listener::new(kind.name(), move |job| recorder.clone().handle(kind, job));
-        worker = worker.listen(listener.concurrency(64));
+        let concurrency = if kind == QueueKind::Busy { 1 } else { 64 };
+        worker = worker.listen(listener.concurrency(concurrency));
     }
     Ok(worker.run_until_signal().await?)
 }
@@ -75,6 +76,13 @@ impl Recorder {
             first: task.first,
             kind,
             key: job.key.clone(),
+            priority: match job.priority {
+                Priority::High => 0,
+                Priority::Normal => 1,
+                Priority::Low => 2,
+            },
+            suspect: lapses(job) >= 2,
+            last_error_at: job.errors.last().map_or(0, |failure| micros(failure.at)),
             attempt: job.attempt,
             not_before: task.not_before,
             due: micros(job.due),
@@ -98,6 +106,8 @@ impl Recorder {
         }
         let ending = match fastrand::u32(..500) {
             _ if job.is_cancelled() => Ending::Stopped,
+            // The operator must know what is in its lanes.
+            _ if kind == QueueKind::Operated => planned(task, job.attempt()),
             0 => Ending::GaveUp,
             1..5 => Ending::Snoozed,
             _ => planned(task, job.attempt()),
@@ -105,6 +115,10 @@ impl Recorder {
         self.end(task.job, started, ending);
         match ending {
             Ending::Done | Ending::Stopped => Ok(()),
+            // It blocks its lane until the operator acts.
+            Ending::Failed if kind == QueueKind::Operated => {
+                Err(duely::retry_in(Duration::from_micros(DAY)))?
+            }
             Ending::Failed => bail!("failed"),
             Ending::GaveUp => Err(duely::give_up("gave up"))?,
             Ending::Snoozed => Err(duely::snooze(Duration::from_micros(BACKOFF)))?,

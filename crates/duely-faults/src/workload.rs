@@ -1,7 +1,7 @@
 //! The queues of a run, and what their jobs carry.
 
 use crate::time::{Micros, PATIENCE, SECOND};
-use duely::{Duely, ErrorKind, Queue, Settings};
+use duely::{Duely, ErrorKind, JobInfo, Queue, Settings};
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
@@ -43,6 +43,10 @@ pub enum QueueKind {
     Rated,
     /// Under a `rate` and claimed by hand, which shows the store's own time of each start.
     Polled,
+    /// Deep lanes, for the operator's bulk actions.
+    Operated,
+    /// A backlog that each worker takes one job at a time, for the operator's suspects.
+    Busy,
 }
 
 impl QueueKind {
@@ -50,7 +54,16 @@ impl QueueKind {
         if on_broker {
             return &[Self::Plain];
         }
-        &[Self::Plain, Self::Named, Self::Keyed, Self::Paced, Self::Rated, Self::Polled]
+        &[
+            Self::Plain,
+            Self::Named,
+            Self::Keyed,
+            Self::Paced,
+            Self::Rated,
+            Self::Polled,
+            Self::Operated,
+            Self::Busy,
+        ]
     }
 
     pub(crate) fn name(self) -> String {
@@ -74,6 +87,7 @@ impl QueueKind {
             Self::Named => {
                 common.capacity(2000).keep_done(length(SECOND / 5)).dedupe_for(length(SECOND / 2))
             }
+            Self::Operated | Self::Busy => common,
             Self::Keyed => common.capacity(4000),
             Self::Paced => {
                 common.capacity(1000).key_rate(&KEY_RATE.spell()).key_gap(length(KEY_GAP))
@@ -115,6 +129,11 @@ pub(crate) async fn until_answered<T>(
 /// Whether an injected fault can explain this error.
 pub(crate) fn is_outage(error: &duely::Error) -> bool {
     matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain)
+}
+
+/// How many of the job's leases have lapsed since a handler last answered for it.
+pub(crate) fn lapses(job: &JobInfo) -> usize {
+    job.errors.iter().rev().take_while(|it| it.error.contains("lease lapsed")).count()
 }
 
 /// A job's payload.

@@ -1,7 +1,7 @@
 //! The history, sorted by job.
 
 use super::report::{Broken, Report};
-use crate::history::{Ending, Event, Fate, Start};
+use crate::history::{Action, Bulk, Ending, Event, Fate, Start};
 use crate::time::Micros;
 use crate::workload::{LEASE, QueueKind};
 use std::collections::BTreeMap;
@@ -14,7 +14,9 @@ pub(super) struct History {
     /// For each process, the spans in which it got no processor time.
     pub stalls: Vec<Vec<Range<Micros>>>,
     /// The spans in which a failover may have undone a queue's claims and settlements.
-    pub failovers: Vec<(QueueKind, Range<Micros>)>,
+    failovers: Vec<(QueueKind, Range<Micros>)>,
+    pub pauses: Vec<(QueueKind, Range<Micros>)>,
+    pub bulk_actions: Vec<Bulk>,
 }
 
 #[derive(Default)]
@@ -91,6 +93,9 @@ impl History {
                 history.enter(process, event, report);
             }
         }
+        for bulk in history.bulk_actions.clone() {
+            history.apply(&bulk);
+        }
         for job in history.jobs.values_mut() {
             job.attempts.sort_by_key(|attempt| attempt.start.at);
             for attempt in &mut job.attempts {
@@ -112,6 +117,37 @@ impl History {
     /// The attempts that surely began under a lease.
     pub(super) fn sure_attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.jobs.values().flat_map(|job| &job.attempts).filter(|attempt| !attempt.in_doubt)
+    }
+
+    pub(super) fn failed_over(&self, queue: QueueKind, during: &Range<Micros>) -> bool {
+        self.failovers.iter().any(|(kind, span)| *kind == queue && overlap(span, during))
+    }
+
+    pub(super) fn any_failed_over(&self, during: &Range<Micros>) -> bool {
+        self.failovers.iter().any(|(_, span)| overlap(span, during))
+    }
+
+    /// What a bulk action counted, unless a fault or a failover may have disturbed it.
+    pub(super) fn sure_count(&self, bulk: &Bulk) -> Option<u64> {
+        bulk.counted.filter(|_| !self.failed_over(QueueKind::Operated, &(bulk.from..bulk.to)))
+    }
+
+    /// Enters a bulk action with each of its jobs. It holds from the moment that the call began.
+    fn apply(&mut self, bulk: &Bulk) {
+        let is_sure = self.sure_count(bulk).is_some();
+        for &number in &bulk.jobs {
+            let job = self.job(number);
+            match bulk.action {
+                Action::Cancel if is_sure => job.fate = Some((Fate::Cancelled, bulk.from)),
+                Action::Cancel => job.maybe_withdrawn = true,
+                Action::Reschedule { delay } => job.moves.push(Move {
+                    not_before: bulk.from + delay,
+                    asked: bulk.from,
+                    confirmed: is_sure.then_some(bulk.from),
+                }),
+                Action::Retry => {}
+            }
+        }
     }
 
     fn job(&mut self, number: u64) -> &mut Job {
@@ -144,6 +180,8 @@ impl History {
                     report.count("reschedules");
                 }
             }
+            Event::Bulk(bulk) => self.bulk_actions.push(bulk),
+            Event::Paused { kind, from, to } => self.pauses.push((kind, from..to)),
             Event::Started(start) => {
                 let attempts = &mut self.job(start.job).attempts;
                 // Most of a million jobs have one attempt, and need no room for four.
@@ -175,4 +213,8 @@ impl History {
             Event::Left(what) => report.add(Broken::Leaked, what),
         }
     }
+}
+
+fn overlap(a: &Range<Micros>, b: &Range<Micros>) -> bool {
+    a.start < b.end && b.start < a.end
 }

@@ -28,7 +28,10 @@ pub(super) fn check(history: &History, report: &mut Report) {
     for mut attempts in groups.into_values() {
         attempts.sort_by_key(|attempt| attempt.start.at);
         for (index, later) in attempts.iter().enumerate() {
-            for (distance, earlier) in (1..).zip(attempts[..index].iter().rev()) {
+            // Comparing every pair of the operator's deep lanes would take too long. Their order is
+            // checked with the action on them.
+            let reach = if later.start.kind == QueueKind::Operated { 10 } else { index };
+            for (distance, earlier) in (1..=reach).zip(attempts[..index].iter().rev()) {
                 check_pair(history, earlier, distance, later, report);
             }
         }

@@ -3,8 +3,10 @@
 mod by_job;
 mod jobs;
 mod lanes;
+mod operator;
 mod rates;
 mod report;
+mod starvation;
 
 pub use report::{Broken, Report};
 
@@ -18,10 +20,12 @@ pub fn check(processes: Vec<Vec<Event>>, on_broker: bool) -> Report {
     for (&number, job) in &history.jobs {
         jobs::check(number, job, &mut report);
     }
-    // A broker has no keys or limits, and may hand out a job twice at once.
+    // A broker has no keys, limits or exact order, and may hand out a job twice at once.
     if !on_broker {
         lanes::check(&history, &mut report);
         rates::check(&history, &mut report);
+        operator::check(&history, &mut report);
+        starvation::check(&history, &mut report);
     }
     report
 }

@@ -21,7 +21,11 @@ pub enum Broken {
     OutOfOrder,
     /// A window held more than its limit, or a gap was too short.
     OverLimit,
-    /// A count differs from the listing.
+    /// A job started while its queue was paused.
+    NotPaused,
+    /// A job that was due was passed over for long, in favour of jobs that should follow it.
+    Starved,
+    /// A count differs from the listing, or from the jobs that a bulk action had to change.
     Miscounted,
     /// Storage outlived its jobs.
     Leaked,

@@ -1,6 +1,6 @@
 //! Each test has a history that keeps the promises, and then plants one fault in it.
 
-use duely_faults::{Broken, Ending, Event, Fate, QueueKind, Start, check};
+use duely_faults::{Action, Broken, Bulk, Ending, Event, Fate, QueueKind, Start, check};
 
 const MS: u64 = 1000;
 /// When every job here falls due.
@@ -16,7 +16,11 @@ fn start(job: u64, kind: QueueKind, after: u64) -> Start {
         job,
         first: job,
         kind,
-        key: matches!(kind, QueueKind::Keyed | QueueKind::Paced).then(|| "key".into()),
+        key: matches!(kind, QueueKind::Keyed | QueueKind::Paced | QueueKind::Operated)
+            .then(|| "key".into()),
+        priority: 1,
+        suspect: false,
+        last_error_at: 0,
         attempt: 1,
         not_before: DUE,
         due: DUE,
@@ -165,4 +169,82 @@ fn a_wrong_count_leftover_storage_and_a_crash_are_caught() {
     });
     catches(Broken::Leaked, vec![], vec![Event::Left("a key".into())], |left| vec![left]);
     catches(Broken::Trouble, vec![], vec![Event::Trouble("a panic".into())], |it| vec![it]);
+}
+
+/// An action on jobs 1 and 2 that begins 100 ms after they fell due, and takes 100 ms.
+fn bulk(action: Action, counted: Option<u64>) -> Vec<Event> {
+    let from = DUE + 100 * MS;
+    vec![Event::Bulk(Bulk { action, jobs: vec![1, 2], counted, from, to: from + 100 * MS })]
+}
+
+#[test]
+fn a_job_that_starts_during_a_bulk_cancel_is_caught_unless_a_fault_cut_that_short() {
+    catches(Broken::NotGone, None, Some(2), |counted| {
+        vec![accepted(1), done(2, QueueKind::Operated, 150, 1), bulk(Action::Cancel, counted)]
+    });
+}
+
+#[test]
+fn a_bulk_action_that_miscounts_is_caught() {
+    for action in [Action::Cancel, Action::Reschedule { delay: 0 }, Action::Retry] {
+        for wrong in [1, 3] {
+            catches(Broken::Miscounted, 2, wrong, |counted| vec![bulk(action, Some(counted))]);
+        }
+    }
+}
+
+#[test]
+fn a_lane_that_a_bulk_action_reorders_is_caught() {
+    for action in [Action::Reschedule { delay: 0 }, Action::Retry] {
+        catches(Broken::OutOfOrder, [1, 2], [2, 1], |[first, second]| {
+            let run = |job, at| ended(start(job, QueueKind::Operated, at), 1, Ending::Done);
+            vec![run(first, 300), run(second, 310), bulk(action, Some(2))]
+        });
+    }
+}
+
+#[test]
+fn a_job_that_starts_before_the_time_of_a_bulk_reschedule_is_caught() {
+    catches(Broken::Early, 600, 150, |at| {
+        let postponed = bulk(Action::Reschedule { delay: 500 * MS }, Some(2));
+        vec![done(1, QueueKind::Operated, at, 1), postponed]
+    });
+}
+
+#[test]
+fn a_job_that_falls_due_and_starts_during_a_pause_is_caught() {
+    for sound in [(DUE - MS, 100), (DUE, 99)] {
+        catches(Broken::NotPaused, sound, (DUE - MS, 99), |(from, at)| {
+            let paused = Event::Paused { kind: QueueKind::Plain, from, to: DUE + 100 * MS };
+            vec![done(1, QueueKind::Plain, at, 1), vec![paused]]
+        });
+    }
+}
+
+/// One worker's attempts at a job every 10 ms for six seconds.
+fn backlog(priority: u8) -> Vec<Event> {
+    let run =
+        |job| ended(Start { priority, ..start(job, QueueKind::Busy, job * 10) }, 1, Ending::Done);
+    (1..600).flat_map(run).collect()
+}
+
+#[test]
+fn a_job_that_is_passed_over_for_less_urgent_ones_is_caught() {
+    for suspect in [false, true] {
+        let late = |at| ended(Start { suspect, ..start(0, QueueKind::Busy, at) }, 1, Ending::Done);
+        catches(Broken::Starved, 5000, 5001, |at| vec![backlog(2), late(at)]);
+        catches(Broken::Starved, 0, 2, |priority| vec![backlog(priority), late(6000)]);
+    }
+}
+
+#[test]
+fn a_suspect_may_wait_only_while_the_worker_runs_another() {
+    catches(Broken::Starved, 6000, 1, |takes| {
+        let suspect = |job, kind, at| Start { suspect: true, ..start(job, kind, at) };
+        let other = ended(suspect(1000, QueueKind::Named, 0), takes, Ending::Done);
+        vec![
+            [backlog(2), other].concat(),
+            ended(suspect(0, QueueKind::Busy, 6000), 1, Ending::Done),
+        ]
+    });
 }

@@ -7,6 +7,11 @@ fn survives(store: Store, faults: u64) {
     assert!(report.figures["accepted"] >= plan.jobs, "{report}");
     assert!(report.figures["accepted: succeeded"] >= plan.jobs / 2, "{report}");
     assert!(report.figures["faults"] >= plan.faults, "{report}");
+    if store != Store::Rabbitmq {
+        for figure in ["bulk actions", "pauses", "attempts of suspects"] {
+            assert!(report.figures.contains_key(figure), "no {figure}:\n{report}");
+        }
+    }
 }
 
 #[test]
