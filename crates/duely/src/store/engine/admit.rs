@@ -31,6 +31,7 @@ struct Request {
     has_id: bool,
     replace: bool,
     due: Due,
+    expires: Option<Due>,
     /// It was accepted by another queue.
     is_carried_over: bool,
     needs_room: bool,
@@ -102,8 +103,10 @@ impl<D: Driver> Engine<D> {
             has_id: new.handle.is_some(),
             replace: new.replace,
             due: new.due,
+            expires: new.expires,
             is_carried_over: new.past.is_some(),
-            needs_room,
+            // A queue can be over its capacity, and must still arrive whole when it is moved.
+            needs_room: needs_room && new.past.is_none(),
         };
         let ended = new.ended();
         let job = unfiled(new.into_record(0, self.now.micros(), self.rules().delay));
@@ -148,7 +151,7 @@ impl<D: Driver> Engine<D> {
             if request.replace && found.job.is_some() && owner.record.key != job.record.key {
                 return Ok(Accepted::OtherKey);
             }
-            if !request.replace || self.is_unchanged(owner, &job.record, request.due)? {
+            if !request.replace || self.is_unchanged(owner, &job.record, request)? {
                 return Ok(stored(Outcome::Kept, &owner.record));
             }
         }
@@ -181,17 +184,22 @@ impl<D: Driver> Engine<D> {
     }
 
     /// Whether replacing `old` with `new` would change nothing.
-    fn is_unchanged(&mut self, old: &JobRow, new: &Record, asked: Due) -> Result<bool> {
+    fn is_unchanged(&mut self, old: &JobRow, new: &Record, asked: Request) -> Result<bool> {
         let stored = &old.record;
-        let is_same_time = match asked {
+        let is_same_time = match asked.due {
             _ if new.due == stored.due => true,
             // A time that was already past when it was first sent became the time of that send.
             Due::At(time) => time.max(stored.sent_at) == stored.due,
             _ => false,
         };
+        let is_same_expiry = match asked.expires {
+            // The job may be running or done by now, and its expiry past.
+            Some(Due::At(time)) => stored.expires == Some(time),
+            _ => new.expires == stored.expires,
+        };
         Ok(is_same_time
+            && is_same_expiry
             && new.priority == stored.priority
-            && new.expires == stored.expires
             && new.headers == stored.headers
             && self.payload_of(old)?.as_ref() == Some(&new.payload))
     }

@@ -2,6 +2,8 @@
 
 use crate::prelude::*;
 use ErrorKind::Full;
+use futures_util::TryStreamExt;
+use jiff::tz::TimeZone;
 
 #[apply(every_catalog)]
 async fn capacity_counts_every_unfinished_job(fixture: Clocked) {
@@ -64,6 +66,19 @@ async fn waiting_senders_get_the_room_that_a_worker_makes(fixture: Fixture) {
     let singles = futures_util::future::try_join_all((0..8).map(single));
     let (sent, ran) = tokio::join!(singles, probe.finish(8));
     assert_eq!((sent?.len(), ran.as_str()), (8, "x x x x x x x x"));
+}
+
+#[apply(every_catalog)]
+async fn an_export_arrives_whole_in_a_full_queue_and_a_new_row_does_not(fixture: Clocked) {
+    fixture.send_to("k", "a b c").await;
+    let lines: Vec<_> = fixture.queue.export(&Filter::all()).try_collect().await?;
+    let new = fixture.with_queue("moved");
+    new.set("capacity=2 key_capacity=1").await;
+    let queue = new.duely.queue("moved");
+    let import = async |rows: &[u8]| queue.import(rows, &TimeZone::UTC, |_| {}).await;
+    assert_eq!(import(&lines.concat()).await?.created, 3);
+    refused(import(br#"{"payload": "d"}"#).await, ErrorKind::Full, &["capacity"]);
+    assert_eq!(new.drain().await, "a b c");
 }
 
 #[apply(every_catalog)]

@@ -68,6 +68,19 @@ async fn replace_swaps_payload_and_time_unless_both_are_unchanged(fixture: Clock
 }
 
 #[apply(every_catalog)]
+async fn a_repeated_replace_is_kept_though_its_job_has_run_past_its_expiry(fixture: Clocked) {
+    let send = |expiry| {
+        let job = fixture.queue.send("a").id("x").at(fixture.time(0));
+        job.expires_at(fixture.time(expiry)).replace()
+    };
+    send(10).await?;
+    fixture.take("a").await;
+    fixture.at(20);
+    assert_eq!(send(10).await?.outcome, Kept);
+    refused(send(11).await, ErrorKind::Invalid, &["expire"]);
+}
+
+#[apply(every_catalog)]
 async fn replacing_a_running_job_gives_it_one_successor_in_place_of_its_retries(fixture: Clocked) {
     fixture.queue.send("old").id("x").await?;
     let running = fixture.take("old").await;

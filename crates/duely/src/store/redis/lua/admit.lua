@@ -24,6 +24,7 @@ local function read_request()
   job.payload = next_text()
   local asked_time = job.due
   job.due = resolve(due_kind, asked_time)
+  local asked_expiry = job.expires
   if expiry_kind > 0 then
     job.expires = max(resolve(expiry_kind, job.expires), 1)
   end
@@ -33,8 +34,9 @@ local function read_request()
   return {
     job = job,
     replace = replace == 1,
-    -- The time that the sender named, if it named one.
+    -- The times that the sender named, if it named any.
     due_at = due_kind == AT and asked_time,
+    expires_at = expiry_kind == AT and max(asked_expiry, 1),
     -- It was accepted by another queue.
     is_carried_over = is_carried_over == 1,
     -- For another queue's history: how and when it ended.
@@ -131,9 +133,11 @@ local function is_unchanged(old, request)
   -- A time that was already past when it was first sent became the time of that send.
   local is_same_time = new.due == old.due
     or (request.due_at and max(request.due_at, old.sent_at) == old.due)
+  -- The job may be running or done by now, and its expiry past.
+  local is_same_expiry = (request.expires_at or new.expires) == old.expires
   return is_same_time
+    and is_same_expiry
     and new.priority == old.priority
-    and new.expires == old.expires
     and new.headers == old.headers
     and new.size == old.size
     and new.payload == old.payload .. payload_apart(old.serial, old.size)
@@ -179,7 +183,8 @@ local function admit(request, needs_room)
   if not request.is_carried_over and has_expired(job, job.due) then
     return Answer.EXPIRES_FIRST
   end
-  local refused = needs_room and not found and refusal(job.key)
+  -- A queue can be over its capacity, and must still arrive whole when it is moved.
+  local refused = needs_room and not request.is_carried_over and not found and refusal(job.key)
   if refused then
     return refused
   end
