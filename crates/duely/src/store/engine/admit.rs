@@ -155,6 +155,11 @@ impl<D: Driver> Engine<D> {
                 return Ok(stored(Outcome::Kept, &owner.record));
             }
         }
+        // It arrives dead, so that a second import finds it among the dead and does not double it.
+        if request.is_carried_over && owner.is_none() && job.record.has_expired(self.now.millis()) {
+            let at = job.record.expire(self.now);
+            return self.admit_ended(job, request, End::Dead, at);
+        }
         // A job from another queue may have been put off past its expiry by a retry.
         if !request.is_carried_over && job.record.has_expired(job.record.due) {
             return Ok(Accepted::ExpiresFirst);

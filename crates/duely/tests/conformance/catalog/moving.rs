@@ -74,6 +74,15 @@ async fn a_running_job_that_was_cancelled_or_replaced_does_not_come_back(fixture
 }
 
 #[apply(every_catalog)]
+async fn a_job_that_ran_past_its_expiry_arrives_dead_and_only_once(fixture: Clocked) {
+    fixture.queue.send("late").id("x").expires_in(ms(10)).await?;
+    fixture.take("late").await;
+    let new = moved(fixture.at(20), "attempts=3").await?;
+    assert_eq!(new.counts().await, [0, 0, 0, 1, 0]);
+    assert_eq!(new.job("x").await.last_error(), Some("expired"));
+}
+
+#[apply(every_catalog)]
 async fn ids_stay_taken_and_idempotency_keys_stay_the_same(fixture: Clocked) {
     fixture.set("dedupe_for=1m").await;
     fixture.queue.send("done").id("done").await?;

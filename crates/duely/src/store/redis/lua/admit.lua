@@ -1,7 +1,8 @@
 -- Taking in new jobs. The twin of engine/admit.rs.
 --
 -- Takes from due.lua: generated_handle.
--- Takes from records.lua: BY_DUE, decode, load_jobs, set_payload_apart, payload_apart, forget.
+-- Takes from records.lua: BY_DUE, decode, load_jobs, set_payload_apart, payload_apart, forget,
+--   note_error.
 -- Takes from lanes.lua: load_lanes, lane_of.
 -- Takes from history.lua: DEAD, DONE, SPENT, add_ended, load_indexed, ended_at, recently_done.
 -- Takes from life.lua: enlist, delist, has_expired, successor_of, take_successor, set_successor.
@@ -178,6 +179,11 @@ local function admit(request, needs_room)
     elseif not request.replace or is_unchanged(owner, request) then
       return Answer.KEPT, owner
     end
+  end
+  -- It arrives dead, so that a second import finds it among the dead and does not double it.
+  if request.is_carried_over and not owner and has_expired(job, now) then
+    note_error(job, job.expires, 'expired', false)
+    return admit_ended({ job = job, band = DEAD, ended_at = job.expires })
   end
   -- A job from another queue may have been put off past its expiry by a retry.
   if not request.is_carried_over and has_expired(job, job.due) then
