@@ -237,7 +237,7 @@ impl Scenario {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict) => {
                 false
             }
-            Err(error) if self.is_refusal(&error) => false,
+            Err(error) if would_expire_first(&error) || self.is_refusal(&error) => false,
             Err(_) => return None,
         };
         self.sender.log.write([Event::Moved { job, done, at: now() }]);
@@ -271,4 +271,9 @@ impl Scenario {
         }
         refused
     }
+}
+
+/// A job is not moved past its expiry.
+fn would_expire_first(error: &duely::Error) -> bool {
+    error.kind() == ErrorKind::Invalid && error.to_string().contains("would expire")
 }
