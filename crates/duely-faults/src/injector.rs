@@ -1,10 +1,10 @@
 //! Injects faults until the plan is fulfilled. Several threads share one injector.
 
 use crate::history::{Event, Log, Progress};
-use crate::plan::{Plan, Store};
+use crate::plan::Plan;
 use crate::time::now;
 use fastrand::Rng;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -13,29 +13,24 @@ pub(crate) struct Injector<'a> {
     log: &'a Log,
     progress: Progress,
     faults: AtomicU64,
-    /// Even the shortest run goes on until each of the operator's scenarios has been played.
-    awaits_operator: AtomicBool,
     began: Instant,
 }
 
 impl<'a> Injector<'a> {
     pub(crate) fn new(plan: &'a Plan, log: &'a Log, progress: Progress) -> Self {
-        let awaits_operator = AtomicBool::new(plan.store != Store::Rabbitmq);
-        Self { plan, log, progress, faults: 0.into(), awaits_operator, began: Instant::now() }
+        Self { plan, log, progress, faults: 0.into(), began: Instant::now() }
     }
 
     pub(crate) fn is_fulfilled(&self) -> bool {
-        self.faults.load(Relaxed) >= self.plan.faults
-            && self.progress.jobs() >= self.plan.jobs
-            && !self.awaits_operator.load(Relaxed)
+        self.faults.load(Relaxed) >= self.plan.faults && self.progress.jobs() >= self.plan.jobs
     }
 
-    pub(crate) fn stop_awaiting_operator(&self) {
-        self.awaits_operator.store(false, Relaxed);
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.began.elapsed().as_secs() >= 60 * self.plan.minutes
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        self.is_fulfilled() || self.began.elapsed().as_secs() >= 60 * self.plan.minutes
+        self.is_fulfilled() || self.is_out_of_time()
     }
 
     /// Injects the faults in shuffled rounds, so that even a short run meets most kinds. The pause

@@ -62,7 +62,6 @@ fn make_history(plan: &Plan, program: &Path, folder: &Path) -> Result<()> {
                 let url = servers.url(0);
                 if let Err(error) = runtime.block_on(operate(&url, &log, for_operator, &injector)) {
                     log.write([Event::Trouble(format!("the operator stopped: {error:#}"))]);
-                    injector.stop_awaiting_operator();
                 }
             });
         }
@@ -79,12 +78,13 @@ fn make_history(plan: &Plan, program: &Path, folder: &Path) -> Result<()> {
         injector.inject(for_processes, 1, processes::FAULTS.into(), |fault, rng| {
             fault(&mut processes, rng);
         });
+        // In a short run the operator is still at work, and a slow machine needs the room for that.
+        processes.kill_senders();
     });
     if !injector.is_fulfilled() {
         log.write([Event::Trouble("time ran out before the plan was fulfilled".into())]);
     }
 
-    processes.kill_senders();
     servers.heal();
     runtime.block_on(audit::finish(&servers, processes, &log))?;
     failovers.note(&log);

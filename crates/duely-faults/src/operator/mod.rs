@@ -11,7 +11,7 @@ mod suspects;
 use crate::history::Log;
 use crate::injector::Injector;
 use crate::workload::connect;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use common::Operator;
 use fastrand::Rng;
 
@@ -25,23 +25,21 @@ enum Scenario {
     MakeSuspects,
 }
 
-/// Plays every scenario in turn, round after round, until the run is over.
+/// Plays every scenario in turn, round after round, until the faults are over. It always finishes
+/// the first round, so that even the shortest run has each scenario.
 pub(crate) async fn operate(url: &str, log: &Log, rng: Rng, injector: &Injector<'_>) -> Result<()> {
     use Scenario::*;
+    let round = [Cancel, Postpone, BringForward, Retry, Pause, MakeSuspects];
     let mut operator = Operator::new(connect(url, false).await?, log, rng);
-    loop {
-        for scenario in [Cancel, Postpone, BringForward, Retry, Pause, MakeSuspects] {
-            // One that a fault has spoiled gives the checker nothing to hold, so it is played again.
-            let mut conclusive = false;
-            while !conclusive {
-                if injector.is_over() {
-                    return Ok(());
-                }
-                conclusive = play(&mut operator, scenario).await?;
-            }
+    let mut played = 0;
+    while played < round.len() || !injector.is_over() {
+        ensure!(!injector.is_out_of_time(), "time ran out in the first round");
+        // One that a fault has spoiled gives the checker nothing to hold, so it is played again.
+        if play(&mut operator, round[played % round.len()]).await? {
+            played += 1;
         }
-        injector.stop_awaiting_operator();
     }
+    Ok(())
 }
 
 async fn play(operator: &mut Operator<'_>, scenario: Scenario) -> Result<bool> {
