@@ -51,16 +51,19 @@ pub(crate) struct JobRef {
 pub(crate) enum Freezing {
     /// Begins the freeze, or renews it.
     Keep(u64),
+    /// The same, but the freeze stops no job. It only makes later bulk actions wait.
+    Yield(u64),
     End(u64),
 }
 
-/// While it lasts, no job of the key starts. With no key, none of the queue does, and no lane is
-/// given a new head.
+/// While one `stops_jobs`, no job of the key starts. With no key, none of the queue does, and no lane
+/// is given a new head. A queue's freezes are in the order that their actions began.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Freeze {
     pub owner: u64,
     pub until: Millis,
     pub key: Option<String>,
+    pub stops_jobs: bool,
 }
 
 #[derive(Debug)]
@@ -70,6 +73,8 @@ pub(crate) struct ActedAll {
     pub now: Moment,
     /// No serial or rank so far is above this.
     pub last_serial: u64,
+    /// A bulk action that began before this one is still at work, perhaps on the same jobs.
+    pub must_wait: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,26 +2,34 @@
 //!
 //! That takes many calls, beside live workers. An action touches only the jobs that were there when
 //! it began, names each by its serial, and freezes whatever could otherwise start too soon.
+//! Actions on unfinished jobs take turns, as one would move jobs out of the other's way.
 
 use super::filter::only_in_state;
-use super::walk::Walk;
+use super::walk::{Walk, WalkPage};
 use super::{Filter, Queue};
+use crate::model::time::Millis;
 use crate::store::{
     Act, Acted, ActedAll, Action, Due, End, Freezing, JobRef, Listed, NUMBER_LIMIT,
 };
-use crate::store::{Section, Standing, Status};
+use crate::store::{FREEZE_FOR, Section, Standing, Status};
 use crate::{JobState, Result, When};
 use bytes::Bytes;
 use std::collections::HashSet;
+use std::time::Duration;
 
 const FEATURE: &str = "cancelling or rescheduling";
+
+/// How often an action asks whether its turn has come.
+const ASK_EVERY: Duration = Duration::from_millis(50);
 
 impl<T> Queue<T> {
     /// Cancels every unfinished job that matches, and counts them. None of them starts meanwhile.
     pub async fn cancel_all(&self, filter: &Filter) -> Result<u64> {
         self.broker_for(filter)?;
         let mut bulk = Bulk::new(self, filter, Action::Cancel);
-        bulk.begin(filter.includes(JobState::Ready)).await?;
+        let starts_matter =
+            filter.includes(JobState::Ready) || filter.includes(JobState::Scheduled);
+        bulk.take_turn(starts_matter).await?;
         let cancelled = bulk.cancel().await;
         bulk.end(cancelled).await
     }
@@ -34,17 +42,12 @@ impl<T> Queue<T> {
         self.broker_for(filter)?;
         let due = when.into().checked()?;
         let mut bulk = Bulk::new(self, filter, Action::Move(due));
-        let now = bulk.begin(false).await?.now;
-        // A delay becomes one fixed time for the whole action. If each call counted it anew, the
-        // jobs of later calls would get later times, and could land among jobs that were not moved.
+        let now = bulk.take_turn(false).await?.now;
         let due = due.resolve(now.micros(), 0);
-        bulk.action = Action::Move(Due::Exactly(due));
-        bulk.leaves_due_jobs = due <= now.millis();
-        let moves_ready_jobs = filter.includes(JobState::Ready) && !bulk.leaves_due_jobs;
-        if moves_ready_jobs {
-            bulk.begin(true).await?;
-        }
-        let moved = bulk.reschedule(moves_ready_jobs).await;
+        let moved = match due > now.millis() {
+            true => bulk.move_to(due).await,
+            false => bulk.move_to_now().await,
+        };
         bulk.end(moved).await
     }
 
@@ -89,8 +92,8 @@ impl<T> Queue<T> {
 
     async fn act_on_ended(&self, filter: &Filter, end: End, action: Action) -> Result<u64> {
         let mut bulk = Bulk::new(self, filter, action);
-        bulk.begin(false).await?;
-        bulk.walk([Section::Ended(end, filter.key.clone())]).await
+        bulk.begin().await?;
+        bulk.walk(Walk::new([Section::Ended(end, filter.key.clone())])).await
     }
 }
 
@@ -101,12 +104,15 @@ struct Bulk {
     action: Action,
     /// Names its freeze, while it has one.
     freeze: Option<u64>,
+    /// Whether that keeps jobs from starting, or only other actions.
+    stops_jobs: bool,
+    /// Where the filter means the jobs that were scheduled when the action began, that time.
+    scheduled_at: Option<Millis>,
     /// The queue's last serial when the action began. A job with a later serial was sent since. One
     /// with a later rank was moved or revived since, and must be skipped or the walk would not end.
     last_serial: u64,
     /// The jobs that it has moved and that kept their rank, as those that wait for a retry do.
     moved_holders: HashSet<u64>,
-    leaves_due_jobs: bool,
 }
 
 impl Bulk {
@@ -116,16 +122,32 @@ impl Bulk {
             filter: filter.clone(),
             action,
             freeze: None,
+            stops_jobs: false,
+            scheduled_at: None,
             last_serial: 0,
             moved_holders: HashSet::new(),
-            leaves_due_jobs: false,
         }
     }
 
-    async fn begin(&mut self, freezes: bool) -> Result<ActedAll> {
-        self.freeze = freezes.then(|| fastrand::u64(1..NUMBER_LIMIT));
+    /// Waits for the actions that began earlier, and then begins.
+    async fn take_turn(&mut self, stops_jobs: bool) -> Result<ActedAll> {
+        self.freeze = Some(fastrand::u64(1..NUMBER_LIMIT));
+        self.stops_jobs = stops_jobs;
+        loop {
+            let began = self.begin().await?;
+            if !began.must_wait {
+                return Ok(began);
+            }
+            tokio::time::sleep(ASK_EVERY).await;
+        }
+    }
+
+    async fn begin(&mut self) -> Result<ActedAll> {
         let began = self.act(Vec::new()).await?;
         self.last_serial = began.last_serial;
+        if self.stops_jobs && self.filter.state == Some(JobState::Scheduled) {
+            self.scheduled_at = Some(began.now.millis());
+        }
         Ok(began)
     }
 
@@ -153,40 +175,61 @@ impl Bulk {
             let mut count = 0;
             // Under a freeze a running job can become a waiting one, and not the other way round.
             if self.filter.needs_running_section() {
-                count += self.walk([Section::Running]).await?;
+                count += self.walk(Walk::new([Section::Running])).await?;
             }
-            count += self.walk(self.filter.waiting_sections()).await?;
+            count += self.walk(self.waiting()).await?;
             total += count;
             // A job that came back from a worker may lie where the walk has already been.
-            if count == 0 || self.freeze.is_none() {
+            if count == 0 || !self.filter.includes(JobState::Ready) {
                 return Ok(total);
             }
         }
     }
 
-    async fn reschedule(&mut self, moves_ready_jobs: bool) -> Result<u64> {
-        let mut sections = self.filter.waiting_sections();
+    async fn move_to(&mut self, due: Millis) -> Result<u64> {
+        // A delay has become one fixed time for the whole action. If each call counted it anew, the
+        // jobs of later calls would get later times, and could land among jobs that were not moved.
+        self.action = Action::Move(Due::Exactly(due));
+        self.stops_jobs = true;
+        self.begin().await?;
         let mut count = 0;
-        if self.filter.key.is_none() && moves_ready_jobs {
+        if self.filter.key.is_none() && self.filter.includes(JobState::Ready) {
             // Move the heads of lanes first. A head is filed under the time when it became the head,
             // so a walk in due order could meet it after the jobs that follow it.
-            count += self.walk([Section::Claimable]).await?;
-        } else if sections == [Section::Waiting] {
-            sections = vec![Section::Scheduled];
+            count += self.walk(Walk::new([Section::Claimable])).await?;
         }
-        Ok(count + self.walk(sections).await?)
+        Ok(count + self.walk(self.waiting()).await?)
     }
 
-    /// Acts on the jobs of these sections that are meant, and counts those that it changed.
-    async fn walk(&mut self, sections: impl IntoIterator<Item = Section>) -> Result<u64> {
+    /// Each call moves its jobs to its own time, so they pass none that has fallen due meanwhile.
+    async fn move_to_now(&mut self) -> Result<u64> {
+        if !self.filter.includes(JobState::Scheduled) {
+            return Ok(0);
+        }
+        self.action = Action::Move(Due::After(0));
+        self.filter.state = Some(JobState::Scheduled);
+        self.walk(self.waiting()).await
+    }
+
+    fn waiting(&self) -> Walk {
+        match (self.scheduled_at, &self.filter.key) {
+            (Some(time), None) => Walk::after((time + 1, 0), [Section::Waiting]),
+            _ => Walk::new(self.filter.waiting_sections()),
+        }
+    }
+
+    /// Acts on the jobs that are meant, and counts those that it changed.
+    async fn walk(&mut self, mut walk: Walk) -> Result<u64> {
         let queue = self.queue.clone();
         let catalog = queue.catalog(FEATURE)?;
-        let mut walk = Walk::new(sections);
         let mut count = 0;
         while let Some(page) = walk.next(catalog, queue.name()).await? {
+            self.let_others_run(&page);
             let mut jobs = Vec::new();
             for job in page.jobs {
-                if self.filter.matches(&job, page.now) && self.takes(&job) {
+                if self.filter.matches(&job, self.scheduled_at.unwrap_or(page.now))
+                    && self.takes(&job)
+                {
                     jobs.push(job_ref(job));
                 }
             }
@@ -200,6 +243,16 @@ impl Bulk {
         Ok(count)
     }
 
+    /// An action on scheduled jobs stops the queue only while some could fall due before its next call.
+    fn let_others_run(&mut self, page: &WalkPage) {
+        if self.scheduled_at.is_some()
+            && self.filter.key.is_none()
+            && let Some(first) = page.jobs.first()
+        {
+            self.stops_jobs = first.record.due <= page.now + FREEZE_FOR;
+        }
+    }
+
     /// Whether the action applies to this job. It notes a holder, so as to take it only once.
     fn takes(&mut self, job: &Listed) -> bool {
         let record = &job.record;
@@ -207,7 +260,6 @@ impl Bulk {
             Action::Cancel => record.serial <= self.last_serial && !record.cancelled,
             Action::Discard => record.serial <= self.last_serial,
             Action::Revive => record.rank <= self.last_serial,
-            Action::Move(Due::Exactly(now)) if self.leaves_due_jobs && record.due <= now => false,
             Action::Move(_) if job.status != Status::Waiting || record.rank > self.last_serial => {
                 false
             }
@@ -218,12 +270,15 @@ impl Bulk {
     }
 
     async fn act(&self, jobs: Vec<JobRef>) -> Result<ActedAll> {
+        // A scheduled job that has fallen due under the freeze is still meant.
+        let takes_due_jobs = self.scheduled_at.is_some() && self.stops_jobs;
+        let freezing = if self.stops_jobs { Freezing::Keep } else { Freezing::Yield };
         let act = Act {
             action: self.action,
             jobs,
-            state: self.filter.state,
+            state: if takes_due_jobs { None } else { self.filter.state },
             key: self.filter.key.clone(),
-            freezing: self.freeze.map(Freezing::Keep),
+            freezing: self.freeze.map(freezing),
         };
         self.queue.catalog(FEATURE)?.act(self.queue.name(), act).await
     }

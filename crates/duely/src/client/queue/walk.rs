@@ -35,7 +35,12 @@ pub(super) struct WalkPage {
 
 impl Walk {
     pub(super) fn new(sections: impl IntoIterator<Item = Section>) -> Self {
-        let reader = |section| SectionReader { section, after: Some(START), jobs: VecDeque::new() };
+        Self::after(START, sections)
+    }
+
+    pub(super) fn after(cursor: Cursor, sections: impl IntoIterator<Item = Section>) -> Self {
+        let reader =
+            |section| SectionReader { section, after: Some(cursor), jobs: VecDeque::new() };
         Self(sections.into_iter().map(reader).collect())
     }
 

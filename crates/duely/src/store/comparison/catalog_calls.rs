@@ -137,7 +137,8 @@ impl Side {
         let owner = self.pick(&[0, u64::MAX - 9]) + act.key.as_ref().map_or(0, String::len) as u64;
         act.freezing = match self.rng.u8(..12) {
             0 => Some(Freezing::Keep(owner)),
-            1..6 => Some(Freezing::End(owner)),
+            1 => Some(Freezing::Yield(owner)),
+            2..7 => Some(Freezing::End(owner)),
             _ => None,
         };
         format!("{act:?} {:?}", self.catalog().act(self.queue.name(), act.clone()).await)

@@ -41,9 +41,10 @@ fn ended_lookup(job: &JobRef) -> Lookup {
 
 impl<D: Driver> Engine<D> {
     pub(crate) fn act(&mut self, act: &Act) -> Result<ActedAll> {
-        if let Some(freezing) = act.freezing {
-            self.set_freeze(freezing, act.key.as_deref())?;
-        }
+        let must_wait = match act.freezing {
+            Some(freezing) => self.set_freeze(freezing, act.key.as_deref())?,
+            None => false,
+        };
         self.tidy()?;
         if let Action::Cancel = act.action {
             self.prefetch_leases_of(&act.jobs)?;
@@ -57,7 +58,7 @@ impl<D: Driver> Engine<D> {
                 Action::Discard => self.discard(job)?,
             });
         }
-        Ok(ActedAll { answers, now: self.now, last_serial: self.queue.last_serial })
+        Ok(ActedAll { answers, now: self.now, last_serial: self.queue.last_serial, must_wait })
     }
 
     fn prefetch_leases_of(&mut self, jobs: &[JobRef]) -> Result<()> {

@@ -10,7 +10,8 @@ use crate::store::{FREEZE_FOR, Freeze, Freezing};
 impl<D: Driver> Engine<D> {
     /// Until when this key is frozen, or with `None` the whole queue.
     pub(super) fn frozen_until(&self, key: Option<&str>) -> Millis {
-        let freezes = self.queue.freezes.iter().filter(|freeze| freeze.key.as_deref() == key);
+        let applies = |freeze: &&Freeze| freeze.stops_jobs && freeze.key.as_deref() == key;
+        let freezes = self.queue.freezes.iter().filter(applies);
         freezes.map(|freeze| freeze.until).max().unwrap_or(0)
     }
 
@@ -19,23 +20,30 @@ impl<D: Driver> Engine<D> {
         self.frozen_until(None) > self.now.millis()
     }
 
-    /// Begins, renews or ends the freeze of one bulk action.
-    pub(super) fn set_freeze(&mut self, freezing: Freezing, key: Option<&str>) -> Result<()> {
+    /// Begins, renews or ends the freeze of one bulk action. Says whether an earlier action's freeze
+    /// covers some of the same jobs.
+    pub(super) fn set_freeze(&mut self, freezing: Freezing, key: Option<&str>) -> Result<bool> {
         let now = self.now.millis();
-        let (Freezing::Keep(owner) | Freezing::End(owner)) = freezing;
-        self.queue.freezes.retain(|freeze| freeze.owner != owner && freeze.until > now);
-        if let Freezing::Keep(owner) = freezing {
-            let freeze = Freeze { owner, until: now + FREEZE_FOR, key: key.map(String::from) };
-            self.queue.freezes.push(freeze);
+        let (Freezing::Keep(owner) | Freezing::Yield(owner) | Freezing::End(owner)) = freezing;
+        let freezes = &mut self.queue.freezes;
+        freezes.retain(|freeze| freeze.until > now);
+        let place = freezes.iter().take_while(|freeze| freeze.owner != owner).count();
+        let overlaps =
+            |other: &Freeze| key.is_none() || other.key.is_none() || other.key.as_deref() == key;
+        let must_wait = freezes[..place].iter().any(overlaps);
+
+        freezes.retain(|freeze| freeze.owner != owner);
+        let stops_jobs = matches!(freezing, Freezing::Keep(_));
+        if !matches!(freezing, Freezing::End(_)) {
+            let key = key.map(String::from);
+            freezes.insert(place, Freeze { owner, until: now + FREEZE_FOR, key, stops_jobs });
         }
-        match (key, freezing) {
-            (Some(key), _) => self.lane(key)?.must_advance = true,
-            (None, Freezing::End(_)) => {
-                self.tidy_by(now);
-                self.wake_by(now);
-            }
-            (None, Freezing::Keep(_)) => {}
+        if let Some(key) = key {
+            self.lane(key)?.must_advance = true;
+        } else if !stops_jobs {
+            self.tidy_by(now);
+            self.wake_by(now);
         }
-        Ok(())
+        Ok(must_wait)
     }
 }

@@ -105,6 +105,7 @@ impl Catalog for Redis {
         let (freezing, owner) = match act.freezing {
             None => ("", 0),
             Some(Freezing::Keep(owner)) => ("keep", owner),
+            Some(Freezing::Yield(owner)) => ("yield", owner),
             Some(Freezing::End(owner)) => ("end", owner),
         };
         // A freeze alone is not worth a wait for replicas: its owner renews it.
@@ -114,11 +115,12 @@ impl Catalog for Redis {
             call.arg(freezing).arg(&owner.to_be_bytes()[..]).arg(FREEZE_FOR);
             act.jobs.iter().fold(call, |call, job| call.arg(wire::job_ref(job)))
         });
-        let (now, (last_serial, answers)) = acting.await?;
+        let (now, (last_serial, answers, must_wait)) = acting.await?;
         Ok(ActedAll {
             answers: replies::acted(answers)?,
             now: Moment::from_micros(now),
             last_serial,
+            must_wait,
         })
     }
 

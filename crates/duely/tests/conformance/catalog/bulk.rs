@@ -78,15 +78,7 @@ async fn putting_off_a_queue_keeps_each_lane_in_order(fixture: Clocked) {
         assert_eq!(fixture.drain().await, "");
 
         fixture.clock.advance(secs(60));
-        let mut lane = Vec::new();
-        let mut cursor = None;
-        loop {
-            let page = fixture.queue.list(&Filter::all().key("k"), cursor.as_deref(), 1000).await?;
-            lane.extend(page.jobs.iter().map(|job| payloads([job])));
-            let Some(next) = page.next else { break };
-            cursor = Some(next);
-        }
-        assert!(lane.into_iter().eq(numbers(MANY)), "{filter:?}");
+        assert!(lane(&fixture).await?.into_iter().eq(numbers(MANY)), "{filter:?}");
         let head = fixture.take("0").await;
         fixture.queue.purge(&Filter::all()).await?;
         fixture.settle(&head, Settle::Done).await;
@@ -152,4 +144,80 @@ async fn an_action_that_is_given_up_halfway_lets_the_queue_go_on(fixture: Clocke
     fixture.queue.send("after").priority(Priority::High).await?;
     let claimed = fixture.queue.claim(1, secs(120)).await?;
     assert_eq!(payloads(claimed.iter().map(|it| &it.job)), "after");
+}
+
+/// The payloads of key `k`, in the order that they will run.
+async fn lane(fixture: &Clocked) -> Result<Vec<String>> {
+    let mut lane = Vec::new();
+    let mut cursor = None;
+    loop {
+        let page = fixture.queue.list(&Filter::all().key("k"), cursor.as_deref(), 1000).await?;
+        lane.extend(page.jobs.iter().map(|job| payloads([job])));
+        let Some(next) = page.next else { return Ok(lane) };
+        cursor = Some(next);
+    }
+}
+
+/// Gives key `k` many jobs that are due in a second, and ten more in an hour.
+async fn scheduled_lane(fixture: &Clocked) -> Result<()> {
+    let job = |number: usize| {
+        let wait = if number < MANY - 10 { 1 } else { 3600 };
+        NewJob::new(number.to_string()).id(number.to_string()).key("k").after(secs(wait))
+    };
+    fixture.queue.send_all((0..MANY).map(job)).await.map(drop)
+}
+
+/// Lets two seconds pass once an action has changed the first job of `scheduled_lane`.
+async fn with_time_passing(
+    fixture: &Clocked,
+    action: impl Future<Output = Result<u64>>,
+) -> Result<u64> {
+    let due = fixture.job("0").await.due;
+    let (count, ()) = tokio::join!(action, async {
+        while fixture.queue.get("0").await.unwrap().is_some_and(|job| job.due == due) {}
+        fixture.clock.advance(secs(2));
+    });
+    count
+}
+
+#[apply(every_catalog)]
+async fn jobs_that_fall_due_during_an_action_keep_their_order_and_are_not_missed(fixture: Clocked) {
+    let scheduled = Filter::all().state(JobState::Scheduled);
+    for filter in [scheduled.clone(), scheduled.key("k")] {
+        for wait in [0, 7200] {
+            fixture.queue.purge(&Filter::all()).await?;
+            scheduled_lane(&fixture).await?;
+            with_time_passing(&fixture, fixture.queue.reschedule_all(&filter, secs(wait))).await?;
+            assert!(lane(&fixture).await?.into_iter().eq(numbers(MANY)), "{filter:?} {wait}");
+        }
+        fixture.queue.purge(&Filter::all()).await?;
+        scheduled_lane(&fixture).await?;
+        let cancelled = with_time_passing(&fixture, fixture.queue.cancel_all(&filter)).await?;
+        assert_eq!(cancelled, MANY as u64);
+    }
+}
+
+#[apply(every_catalog)]
+async fn actions_that_overlap_take_turns(fixture: Clocked) {
+    scheduled_lane(&fixture).await?;
+    let queue = &fixture.queue;
+    let scheduled = Filter::all().state(JobState::Scheduled);
+    let key = Filter::all().key("k");
+    // The second action begins once the first is under way.
+    let after_a_move_to = async |wait: u64| {
+        while fixture.job("0").await.due != fixture.time(wait * 1000) {}
+    };
+
+    let (first, second) = tokio::join!(queue.reschedule_all(&scheduled, secs(600)), async {
+        after_a_move_to(600).await;
+        queue.reschedule_all(&key, secs(900)).await
+    });
+    assert_eq!([first?, second?], [MANY as u64; 2]);
+    assert!(lane(&fixture).await?.into_iter().eq(numbers(MANY)));
+
+    let (moved, cancelled) = tokio::join!(queue.reschedule_all(&scheduled, secs(60)), async {
+        after_a_move_to(60).await;
+        queue.cancel_all(&scheduled).await
+    });
+    assert_eq!([moved?, cancelled?], [MANY as u64; 2]);
 }

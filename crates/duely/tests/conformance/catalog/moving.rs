@@ -172,3 +172,20 @@ async fn a_job_that_expired_long_ago_keeps_its_times(fixture: Clocked) {
         (old.state, old.expires_at, old.ended_at)
     );
 }
+
+#[apply(every_catalog)]
+async fn an_export_has_the_jobs_that_move_behind_it_while_it_is_read(fixture: Clocked) {
+    let job = |id: String| NewJob::new("a").id(id).after(secs(3600));
+    fixture.queue.send_all((0..4000).map(|number| job(number.to_string()))).await?;
+    let mut export = fixture.queue.export(&Filter::all());
+    let mut chunks = Vec::from_iter(export.try_next().await?);
+
+    fixture.queue.reschedule("3999", Duration::ZERO).await?;
+    fixture.queue.send("replaced").id("3998").after(secs(1)).replace().await?;
+    // This one has a line already, and now lies ahead again.
+    fixture.queue.reschedule("0", secs(7200)).await?;
+    chunks.extend(export.try_collect::<Vec<_>>().await?);
+
+    let imported = import(&fixture.with_queue("moved"), str::from_utf8(&chunks.concat())?).await?;
+    assert_eq!([imported.created, imported.kept], [4000, 0]);
+}

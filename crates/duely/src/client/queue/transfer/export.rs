@@ -1,10 +1,12 @@
 //! Writing out a queue, so that one that imports it behaves as this one would have.
 
 use super::history::{PaceRow, StartRow, standing_word, usual_standing};
+use super::serials::Serials;
 use crate::client::queue::walk::Walk;
 use crate::client::queue::{Filter, Queue};
 use crate::model::id::Handle;
 use crate::model::time::Millis;
+use crate::store::{Act, Action};
 use crate::store::{Catalog, End, Listed, MAX_JOBS, Paces, START, Section, Standing, Status};
 use crate::{Error, ErrorKind, JobState, Result};
 use bytes::Bytes;
@@ -48,7 +50,9 @@ impl<T> Queue<T> {
             paces: BTreeMap::new(),
             starts: Vec::new(),
             replaced: HashSet::new(),
-            written_early: HashSet::new(),
+            written: Serials::default(),
+            first_serial: 0,
+            older_written: 0,
         };
         let writing = async move {
             if let Err(error) = export.write_all().await {
@@ -74,8 +78,11 @@ struct Export {
     starts: Vec<StartRow>,
     /// The running jobs that have a successor.
     replaced: HashSet<Handle>,
-    /// The serials of the jobs that were written ahead of their place in due order.
-    written_early: HashSet<u64>,
+    /// The unfinished jobs that have a line.
+    written: Serials,
+    /// The queue's last serial when the export began, and how many of those jobs are no later.
+    first_serial: u64,
+    older_written: u64,
 }
 
 #[derive(Serialize)]
@@ -104,11 +111,17 @@ impl Export {
         queue.broker_for(&self.filter)?;
         match queue.store()?.catalog() {
             Some(catalog) => {
-                if !matches!(self.filter.state, Some(JobState::Dead | JobState::Done)) {
+                if matches!(self.filter.state, Some(JobState::Dead | JobState::Done)) {
+                    self.write_ended().await?;
+                } else {
+                    self.first_serial = self.last_serial(catalog).await?;
                     self.write_unfinished(catalog).await?;
+                    self.write_missed(catalog).await?;
+                    // After the unfinished jobs, whose ids they would otherwise keep taken.
+                    self.write_ended().await?;
+                    // A dead job may have been retried before that walk reached it.
+                    self.write_missed(catalog).await?;
                 }
-                // After the unfinished jobs, whose ids they would otherwise keep taken.
-                self.write_ended().await?;
             }
             None => self.write_listing().await?,
         }
@@ -144,13 +157,34 @@ impl Export {
             self.write_fronts(catalog, self.filter.waiting_sections()).await?;
         }
         self.write_walk(Walk::new(self.filter.waiting_sections())).await?;
-        // Workers may have claimed jobs before the walk reached them.
-        self.write_fronts(catalog, vec![Section::Running]).await?;
 
         if self.filter.state.is_none() {
             self.write_paces_left().await?;
         }
         Ok(())
+    }
+
+    /// Every send, move and claim draws a serial, so a queue is at rest while this stays the same.
+    async fn last_serial(&self, catalog: &dyn Catalog) -> Result<u64> {
+        let nothing = Act::on(Action::Cancel, Vec::new());
+        Ok(catalog.act(self.queue.name(), nothing).await?.last_serial)
+    }
+
+    /// In a queue that is in use, a claim, a retry or a move can carry a job from ahead of a walk to
+    /// behind it. So this looks again, until it finds no more that are older than the export.
+    async fn write_missed(&mut self, catalog: &dyn Catalog) -> Result<()> {
+        if self.last_serial(catalog).await? == self.first_serial {
+            return Ok(());
+        }
+        loop {
+            let before = self.older_written;
+            self.write_fronts(catalog, vec![Section::Running]).await?;
+            self.write_walk(Walk::new(self.filter.waiting_sections())).await?;
+            self.write_fronts(catalog, vec![Section::Running]).await?;
+            if self.older_written == before {
+                return Ok(());
+            }
+        }
     }
 
     async fn read_paces(&mut self, catalog: &dyn Catalog) -> Result<()> {
@@ -175,8 +209,7 @@ impl Export {
         let mut walk = Walk::new(sections);
         while let Some(page) = walk.next(catalog, queue.name()).await? {
             for job in page.jobs {
-                if self.written_early.contains(&job.record.serial)
-                    || !self.filter.matches(&job, page.now)
+                if self.written.contains(job.record.serial) || !self.filter.matches(&job, page.now)
                 {
                     continue;
                 }
@@ -184,25 +217,18 @@ impl Export {
                     // A lane's head is filed under the time when it became the head, which may be
                     // later than the due times of the jobs behind it.
                     if job.cursor.0 != job.record.due {
-                        self.write_early(job, page.now).await?;
+                        self.write_job(job, page.now).await?;
                     }
                     continue;
                 }
                 if let Some(key) = &job.record.key {
                     for front in lane_front(catalog, queue.name(), key).await? {
-                        self.write_early(front, page.now).await?;
+                        self.write_job(front, page.now).await?;
                     }
                 }
-                self.write_early(job, page.now).await?;
+                self.write_job(job, page.now).await?;
             }
         }
-        Ok(())
-    }
-
-    async fn write_early(&mut self, job: Listed, now: Millis) -> Result<()> {
-        let serial = job.record.serial;
-        self.write_job(job, now).await?;
-        self.written_early.insert(serial);
         Ok(())
     }
 
@@ -214,8 +240,6 @@ impl Export {
             Some(JobState::Done) => &[End::Done],
             Some(_) => &[],
         };
-        // A job that was written as running may have ended since, and then its end counts too.
-        self.written_early.clear();
         let sections = ends.iter().map(|&end| Section::Ended(end, self.filter.key.clone()));
         self.write_walk(Walk::new(sections)).await
     }
@@ -239,11 +263,18 @@ impl Export {
         let is_running = matches!(status, Status::Running { .. });
         // A running job that was cancelled or replaced would not run again, so it is left out.
         let is_over = is_running && (record.cancelled || self.replaced.contains(&record.handle));
-        if is_over || !self.filter.matches(&job, now) || self.written_early.contains(&record.serial)
-        {
+        if is_over || !self.filter.matches(&job, now) {
             return Ok(());
         }
+        // A job that was written as running may have ended since, and then its end counts too.
         let is_unfinished = !matches!(status, Status::Ended(..));
+        if is_unfinished {
+            if self.written.contains(record.serial) {
+                return Ok(());
+            }
+            self.written.insert(record.serial);
+            self.older_written += u64::from(record.serial <= self.first_serial);
+        }
         let is_remembered = matches!(status, Status::Ended(End::Spent, _));
         let is_unusual = record.standing != usual_standing(record.key.is_some(), record.attempts);
         let standing =

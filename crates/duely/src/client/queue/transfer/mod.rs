@@ -5,5 +5,6 @@ mod export;
 mod history;
 mod import;
 mod row;
+mod serials;
 
 pub use import::Imported;

@@ -1,8 +1,8 @@
 -- Cancels, moves, revives or discards jobs. The twin of engine/act.rs.
 --
 -- ARGV: the clock; the action; a due time's kind and value; the state and the key that a job must
--- have; `keep` or `end` for a freeze, its owner and its length; the jobs. Empty text means none.
--- Returns the last serial, and an answer and a due time for each job, packed.
+-- have; `keep`, `yield` or `end` for a freeze, its owner and its length; the jobs. Empty text means none.
+-- Returns the last serial; an answer and a due time for each job, packed; and 1 if the action must wait.
 --
 -- Takes from records.lua: BY_DUE, HOLDING, load_jobs, save, forget.
 -- Takes from freeze.lua: FREEZE.
@@ -30,26 +30,37 @@ local act = {
   freeze_for = next_number(),
 }
 
--- Begins, renews or ends the freeze of this bulk action.
+-- Begins, renews or ends the freeze of this bulk action. Says whether an earlier action's freeze
+-- covers some of the same jobs.
 local function set_freeze()
   local kept, at = {}, 1
+  local place
+  local must_wait = false
   while at <= #queue.freezes do
-    local owner, time, _, next_at = read(FREEZE, queue.freezes, at)
-    if owner ~= act.owner and time > now then
+    local owner, time, _, key, next_at = read(FREEZE, queue.freezes, at)
+    if time > now and owner == act.owner then
+      place = #kept + 1
+    elseif time > now then
       kept[#kept + 1] = sub(queue.freezes, at, next_at - 1)
+      if not place and (act.key == '' or key == '' or key == act.key) then
+        must_wait = true
+      end
     end
     at = next_at
   end
-  if act.freezing == 'keep' then
-    kept[#kept + 1] = pack(FREEZE, act.owner, now + act.freeze_for, #act.key, act.key)
+  local stops_jobs = act.freezing == 'keep'
+  if act.freezing ~= 'end' then
+    local freeze = pack(FREEZE, act.owner, now + act.freeze_for, stops_jobs and 1 or 0, #act.key, act.key)
+    table.insert(kept, place or #kept + 1, freeze)
   end
   queue.freezes = table.concat(kept)
   if act.key ~= '' then
     lane_of(act.key).must_advance = true
-  elseif act.freezing == 'end' then
+  elseif not stops_jobs then
     tidy_by(now)
     wake_by(now)
   end
+  return must_wait
 end
 
 -- A bulk action listed the job earlier, and it may have changed since.
@@ -198,8 +209,9 @@ local function read_wanted()
   }
 end
 
+local must_wait = false
 if act.freezing ~= '' and queue.exists then
-  set_freeze()
+  must_wait = set_freeze()
 end
 tidy()
 local all_wanted, handles = {}, {}
@@ -216,4 +228,4 @@ for i, wanted in ipairs(all_wanted) do
   local answer, due = actions[act.action](wanted)
   answers[i] = pack('>BI6', answer, due or 0)
 end
-return finish({ queue.last_serial, table.concat(answers) })
+return finish({ queue.last_serial, table.concat(answers), must_wait and 1 or 0 })
