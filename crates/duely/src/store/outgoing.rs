@@ -87,6 +87,7 @@ impl Outgoing {
             record.lapses = past.lapses;
             record.errors = past.errors.into();
             record.standing = past.standing;
+            record.cancelled = past.superseded;
             record.idempotency_key = past.idempotency_key;
         }
         record
@@ -123,6 +124,8 @@ pub(crate) struct Past {
     /// As [`Failure::encode`](crate::Failure::encode) writes them.
     pub errors: Vec<u8>,
     pub ended: Option<(End, Millis)>,
+    /// It is dead, and a later job with its id has succeeded.
+    pub superseded: bool,
 }
 
 /// The store's answer for one job of a send.

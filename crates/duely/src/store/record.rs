@@ -23,7 +23,8 @@ pub(crate) struct Record {
     /// Breaks ties between jobs. It is the serial, until the job is moved or revived.
     pub rank: u64,
     pub standing: Standing,
-    /// It runs, and has been told to stop.
+    /// No retry is to follow. If it runs, it has been told to stop. If it is dead, a later job with
+    /// its id has succeeded, and so a bulk retry leaves it.
     pub cancelled: bool,
     /// The one that it had in the queue that it was imported from.
     pub idempotency_key: Option<String>,

@@ -68,6 +68,7 @@ impl Record {
     pub(crate) fn revive(&mut self, now: Moment) {
         self.put_off(0, now);
         self.expires = None;
+        self.cancelled = false;
         self.attempts = 0;
         self.stand(Standing::ByDue);
     }

@@ -94,6 +94,7 @@ impl Side {
             idempotency_key: self.pick(&[None, Some("one"), Some("two")]).map(String::from),
             errors: Vec::new(),
             ended: end.zip(Some(self.pick(&[5000, lately]))),
+            superseded: end == Some(End::Dead) && self.rng.bool(),
         }
     }
 

@@ -165,7 +165,10 @@ impl<D: Driver> Engine<D> {
         }
         // A bulk retry means the id's last word. An older record is revived only by its address.
         let is_bulk = wanted.ended.is_some();
-        if is_bulk && self.last_ended(&wanted.handle, &ENDS)?.is_some_and(is_later) {
+        if is_bulk
+            && (job.record.cancelled
+                || self.last_ended(&wanted.handle, &ENDS)?.is_some_and(is_later))
+        {
             return Ok(Acted::Superseded);
         }
         self.delete(&job);

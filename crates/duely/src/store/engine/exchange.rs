@@ -1,9 +1,9 @@
 //! Settling and renewing, and the order of an exchange.
 
 use super::Engine;
-use super::driver::{Driver, JobQuery, LeaseQuery, Needs};
+use super::driver::{Driver, JobQuery, LeaseQuery, Lookup, Needs};
 use super::rows::{JobRow, Mark, NEVER, Place};
-use crate::store::{Exchange, Exchanged, Stored, Token, Verdict};
+use crate::store::{End, Exchange, Exchanged, Stored, Token, Verdict};
 use crate::{Error, Result};
 use std::collections::{BTreeMap, HashMap};
 
@@ -90,6 +90,13 @@ impl<D: Driver> Engine<D> {
         }
         let mut by_rank: HashMap<_, _> =
             jobs.into_iter().flatten().map(|job| (job.place.rank, job)).collect();
+        let handles = by_rank.values().map(|job| &job.record.handle);
+        let handles = handles.filter(|handle| self.may_have_died(handle));
+        let lookups: Vec<_> =
+            handles.map(|handle| (handle.clone(), Lookup::LastEnded(End::Dead))).collect();
+        if !lookups.is_empty() {
+            self.prefetch(lookups)?;
+        }
         for (rank, verdict) in to_settle {
             let job = by_rank.remove(&rank).ok_or_else(|| Error::damaged("lease"))?;
             let successor = take_successor(&mut successors, &job);

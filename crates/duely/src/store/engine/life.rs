@@ -128,6 +128,28 @@ impl<D: Driver> Engine<D> {
         }
     }
 
+    /// A job that is done may leave no record. So the last job to have died with its id is marked,
+    /// or a bulk retry would take that for the id's last word and undo the newer work.
+    fn supersede_dead(&mut self, handle: &Handle) -> Result<()> {
+        if !self.may_have_died(handle) {
+            return Ok(());
+        }
+        if let Some(mut dead) = self.last_ended(handle, &[End::Dead])?
+            && !dead.record.cancelled
+        {
+            self.delete(&dead);
+            dead.record.cancelled = true;
+            let died_at = dead.place.at;
+            self.add_ended(dead, End::Dead, died_at);
+        }
+        Ok(())
+    }
+
+    /// Whether it is worth looking for a dead job with this id.
+    pub(super) fn may_have_died(&self, handle: &Handle) -> bool {
+        matches!(handle, Handle::Chosen(_)) && self.queue.counts.of(Band::Dead) > 0
+    }
+
     pub(super) fn bury_expired(&mut self, mut job: JobRow) -> Result<()> {
         self.delist(&job)?;
         let at = job.record.expire(self.now);
@@ -142,6 +164,10 @@ impl<D: Driver> Engine<D> {
         successor: Option<JobRow>,
         verdict: &Verdict,
     ) -> Result<()> {
+        if *verdict == Verdict::Done && !job.record.cancelled {
+            // Before the delisting, which drops what was prefetched for this id.
+            self.supersede_dead(&job.record.handle)?;
+        }
         self.delist(&job)?;
         if verdict.follows_a_start() {
             self.count_attempt(&job)?;

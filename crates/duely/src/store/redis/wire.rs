@@ -152,8 +152,7 @@ pub(super) fn put_new_record(out: &mut Vec<u8>, job: &Outgoing) {
     out.put_uint(job.expires.map_or(0, |expires| due(expires).1), 6);
     out.put_u8(job.priority as u8);
     out.put_u8(standing);
-    // It is not cancelled.
-    out.put_u8(0);
+    out.put_u8(past.superseded.into());
     out.put_u32(past.attempts);
     out.put_u8(past.lapses.try_into().unwrap_or(u8::MAX));
     out.put_u32(job.payload.len() as u32);

@@ -66,6 +66,20 @@ async fn retrying_all_revives_the_last_word_of_an_id(fixture: Clocked) {
     die(&fixture, "price=12").await;
     assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 1);
     assert_eq!(fixture.drain().await, "price=12");
+    assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 0);
+}
+
+#[apply(every_catalog)]
+async fn a_success_that_leaves_no_record_still_has_the_last_word(fixture: Clocked) {
+    let dead = die(&fixture, "price=10").await;
+    fixture.queue.send("price=12").id("x").await?;
+    assert_eq!(fixture.drain().await, "price=12");
+    assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 0);
+
+    // Named alone it is revived, and is then a job like any other.
+    fixture.queue.retry(&dead.address).await?;
+    fixture.settle(&fixture.take("price=10").await, Settle::Dead("it broke".into())).await;
+    assert_eq!(fixture.queue.retry_all(&Filter::all()).await?, 1);
 }
 
 #[apply(every_catalog)]

@@ -189,3 +189,15 @@ async fn an_export_has_the_jobs_that_move_behind_it_while_it_is_read(fixture: Cl
     let imported = import(&fixture.with_queue("moved"), str::from_utf8(&chunks.concat())?).await?;
     assert_eq!([imported.created, imported.kept], [4000, 0]);
 }
+
+#[apply(every_catalog)]
+async fn a_dead_job_whose_id_has_since_succeeded_arrives_as_that(fixture: Clocked) {
+    for (payload, end) in [("old", Settle::Dead("it broke".into())), ("new", Settle::Done)] {
+        fixture.queue.send(payload).id("x").await?;
+        fixture.settle(&fixture.take(payload).await, end).await;
+    }
+    let new = moved(&fixture, "attempts=3").await?;
+    assert_eq!(new.queue.retry_all(&Filter::all()).await?, 0);
+    new.queue.retry("x").await?;
+    assert_eq!(new.drain().await, "old");
+}

@@ -97,11 +97,20 @@ struct ExportedRow<J> {
     key_pace: Option<PaceRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rate_starts: Vec<StartRow>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    superseded: bool,
 }
 
 impl<J> ExportedRow<J> {
     fn of(job: J) -> Self {
-        Self { job, standing: None, lapses: None, key_pace: None, rate_starts: Vec::new() }
+        Self {
+            job,
+            standing: None,
+            lapses: None,
+            key_pace: None,
+            rate_starts: Vec::new(),
+            superseded: false,
+        }
     }
 }
 
@@ -276,6 +285,7 @@ impl Export {
             self.older_written += u64::from(record.serial <= self.first_serial);
         }
         let is_remembered = matches!(status, Status::Ended(End::Spent, _));
+        let superseded = !is_unfinished && record.cancelled;
         let is_unusual = record.standing != usual_standing(record.key.is_some(), record.attempts);
         let standing =
             (*status == Status::Waiting && is_unusual).then(|| standing_word(record.standing));
@@ -289,7 +299,7 @@ impl Export {
 
         let info = self.queue.info(job.record, job.status, now);
         let job = info.exported(is_remembered);
-        self.push(&ExportedRow { job, standing, lapses, key_pace, rate_starts })?;
+        self.push(&ExportedRow { job, standing, lapses, key_pace, rate_starts, superseded })?;
         self.hand_on(CHUNK).await;
         Ok(())
     }

@@ -11,6 +11,7 @@ pub(super) struct History {
     pub state: Option<JobState>,
     /// It is done and out of sight, and only keeps its id taken.
     pub is_remembered: bool,
+    pub superseded: bool,
     pub sent_at: Option<Millis>,
     pub ended_at: Option<Millis>,
     pub attempt: u32,
@@ -55,6 +56,7 @@ impl History {
             idempotency_key: self.idempotency_key,
             errors: Failure::encode(&self.errors),
             ended: end.map(|end| (end, ended_at)),
+            superseded: self.superseded && end == Some(End::Dead),
         })
     }
 }

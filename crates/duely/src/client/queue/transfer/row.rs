@@ -25,9 +25,9 @@ const NEW_FIELDS: [&str; 13] = [
 
 /// What comes from an export, or asks for more than a send can.
 #[rustfmt::skip]
-const CARRIED_FIELDS: [&str; 15] = [
+const CARRIED_FIELDS: [&str; 16] = [
     "once", "queue", "address", "worker", "state", "sent_at", "attempt", "last_error", "errors",
-    "ended_at", "idempotency_key", "standing", "lapses", "key_pace", "rate_starts",
+    "ended_at", "idempotency_key", "standing", "lapses", "key_pace", "rate_starts", "superseded",
 ];
 
 /// Which rows an import takes.
@@ -173,6 +173,7 @@ impl Row {
             }
             "idempotency_key" => history.idempotency_key = Some(idempotency_key(value)?),
             "standing" => history.standing = Some(parse_standing(&word(value)?)?),
+            "superseded" => history.superseded = read(value)?,
             "lapses" => history.lapses = read(value)?,
             "key_pace" => self.key_pace = Some(read(value)?),
             "rate_starts" => {

@@ -173,12 +173,13 @@ function actions.revive(wanted)
   else
     rival = recently_done(wanted.handle)
   end
-  if rival and ended_later(rival, job) then
+  if (rival and ended_later(rival, job)) or (wanted.listed_at and job.cancelled == 1) then
     return Acted.SUPERSEDED
   end
   remove_ended(job)
   job.due = now
   job.expires = 0
+  job.cancelled = 0
   job.attempts = 0
   job.lapses = 0
   job.rank = take_serials(1)

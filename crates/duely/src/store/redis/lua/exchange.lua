@@ -13,7 +13,7 @@
 --   save_leases.
 -- Takes from life.lua: leave_lane.
 -- Takes from finish.lua: finish.
--- Takes from settle.lua: Verdict, settle.
+-- Takes from settle.lua: Verdict, supersede_dead, settle.
 -- Takes from tidy.lua: tidy.
 -- Takes from claim.lua: claim.
 
@@ -32,6 +32,7 @@ local function drop_done(handles)
       and lapses == 0 and size <= INLINE and extras == ''
     if is_simple then
       dropped[#dropped + 1] = handle
+      supersede_dead(handle)
       if key ~= '' then
         local index = #keys + 1
         members[index] = pack(LANE_MEMBER, key, due, serial, priority, due, handle)

@@ -3,10 +3,10 @@
 -- Takes from due.lua: GENERATED.
 -- Takes from records.lua: BY_DUE, HOLDING, RETURNED, load_named_job, forget, note_error.
 -- Takes from lanes.lua: lane_of.
--- Takes from history.lua: DEAD, DONE, SPENT, add_ended.
+-- Takes from history.lua: DEAD, DONE, SPENT, add_ended, last_ended.
 -- Takes from leases.lua: PACKED, handle_at, packed_job.
 -- Takes from life.lua: enlist, delist, take_successor.
--- Gives: Verdict, retire, settle, lapse, job_at.
+-- Gives: Verdict, retire, supersede_dead, settle, lapse, job_at.
 
 -- The kinds of verdict, as wire.rs numbers them. A verdict has a `kind`, a `wait` and a `text`.
 local Verdict = {
@@ -86,11 +86,31 @@ local function retire(job, time)
   end
 end
 
+-- Whether the queue has any dead job. It is nil until that has been asked.
+local has_dead
+
+-- A job that is done may leave no record. So the last job to have died with its id is marked, or a
+-- bulk retry would take that for the id's last word and undo the newer work.
+local function supersede_dead(handle)
+  if byte(handle) == GENERATED then
+    return
+  end
+  if has_dead == nil then
+    has_dead = range(HISTORY, '[' .. string.char(DEAD), '(' .. string.char(DONE), '1')[1] ~= nil
+  end
+  local dead = has_dead and last_ended(handle, DEAD, DEAD)
+  if dead and dead.cancelled == 0 then
+    dead.cancelled = 1
+    add_ended(dead, DEAD, dead.ended_at)
+  end
+end
+
 local function meet_fate(job, fate, died_at)
   local successor = take_successor(job)
   if job.cancelled == 1 then
     forget(job)
   elseif fate == DONE then
+    supersede_dead(job.handle)
     retire(job, now)
   elseif fate == DEAD then
     add_ended(job, DEAD, died_at)
