@@ -97,7 +97,8 @@ impl Model {
             }
             Action::Retry => {
                 let is_last = || last_ended(self.all(|it| it.id == job.id)) == Some(job.number);
-                job.is_dead() && is_last() && self.id_is_free_for(job)
+                let is_superseded = self.superseded.contains(&job.number);
+                job.is_dead() && is_last() && !is_superseded && self.id_is_free_for(job)
             }
         }
     }
@@ -163,6 +164,7 @@ impl Model {
     }
 
     fn revive(&mut self, number: Number) {
+        self.superseded.remove(&number);
         let ticket = self.ticket();
         let now = self.now;
         let job = self.job(number);

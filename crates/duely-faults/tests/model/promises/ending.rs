@@ -45,6 +45,12 @@ impl Model {
         if let Ending::Done | Ending::RetryIn(_) | Ending::GiveUp = ending {
             job.attempts += 1;
         }
+        if matches!(ending, Ending::Done) && matches!(job.id, Id::Chosen(_)) && !job.is_cancelled()
+        {
+            let dead = self.all(|it| it.id == job.id && it.is_dead());
+            let last = dead.into_iter().max_by_key(|it| it.ended()).map(|it| it.number);
+            self.superseded.extend(last);
+        }
         let next = match ending {
             Ending::Done => State::Done { at: now, listed: true },
             Ending::GiveUp => State::Dead { at: now, reason: "gave up" },

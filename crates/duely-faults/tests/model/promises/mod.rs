@@ -18,7 +18,7 @@ pub(crate) use settings::Settings;
 use crate::step::{Id, Number, Text, Time, When};
 use duely::ErrorKind;
 use limits::Limits;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The right answer to a call, or else every kind of error that would be right.
 pub(crate) type Answer<T> = Result<T, Vec<ErrorKind>>;
@@ -30,6 +30,8 @@ pub(crate) struct Model {
     pub settings: Settings,
     limits: Limits,
     last_ticket: u64,
+    /// The dead jobs whose id has since succeeded.
+    superseded: BTreeSet<Number>,
     /// How many claims in a row have passed over a suspect whose turn had come.
     passes: u32,
 }

@@ -141,7 +141,19 @@ impl Side {
             2..7 => Some(Freezing::End(owner)),
             _ => None,
         };
+        if matches!(act.freezing, Some(Freezing::Keep(_) | Freezing::Yield(_))) {
+            self.freezes.push((owner, act.key.clone()));
+        }
         format!("{act:?} {:?}", self.catalog().act(self.queue.name(), act.clone()).await)
+    }
+
+    /// A bulk action would wait for them to lapse, and the clock stands still meanwhile.
+    pub(super) async fn end_freezes(&mut self) {
+        for (owner, key) in std::mem::take(&mut self.freezes) {
+            let freezing = Some(Freezing::End(owner));
+            let act = Act { key, freezing, ..Act::on(Action::Cancel, Vec::new()) };
+            self.catalog().act(self.queue.name(), act).await.unwrap();
+        }
     }
 
     async fn send_once(&mut self) -> String {

@@ -21,6 +21,8 @@ struct Side {
     tokens: Vec<Token>,
     /// The records that scans have found.
     seen: Vec<JobRef>,
+    /// The owner and key of each freeze that it has begun.
+    freezes: Vec<(u64, Option<String>)>,
 }
 
 impl Side {
@@ -31,6 +33,7 @@ impl Side {
             queue,
             clock: clock.clone(),
             rng: Rng::with_seed(seed),
+            freezes: Vec::new(),
             ids: ids.into(),
             tokens: Vec::new(),
             seen: Vec::new(),
@@ -222,7 +225,11 @@ impl Side {
         let wait = self.wait();
         let filter = self.filter();
         let queue = self.queue.clone();
-        match self.rng.u8(..140) {
+        let choice = self.rng.u8(..140);
+        if matches!(choice, 83..85 | 100) {
+            self.end_freezes().await;
+        }
+        match choice {
             0..22 => self.send().await,
             22..57 => self.exchange().await,
             57..63 => self.set().await,
@@ -297,8 +304,9 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
                 near(&theirs)
             );
         }
-        for side in [sqlite, redis] {
+        for mut side in [sqlite, redis] {
             side.remove_schedules().await;
+            side.end_freezes().await;
             side.queue.purge(&Filter::all()).await.unwrap();
             clock.advance(Duration::from_secs(10_000));
             side.queue.stats().await.unwrap();
