@@ -142,6 +142,7 @@ impl Model {
             let job = self.job(number);
             let at = job.content.expires.expect("it has expired");
             job.state = State::Dead { at, reason: "expired" };
+            job.startable_since = None;
         }
     }
 
