@@ -28,6 +28,7 @@ pub(crate) trait Broker: Send + Sync {
 
 /// The first dead job with this id, or the one that also has this serial.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "rabbitmq"), expect(dead_code, reason = "only a broker reads it"))]
 pub(crate) struct DeadJob {
     pub id: String,
     pub serial: Option<u64>,

@@ -69,7 +69,8 @@ proptest! {
 
     #[test]
     fn marred_bytes_never_give_more_than_they_hold(jobs in vec(job(), 1..6), seed: u64) {
-        let (pack, record) = (marred(pack_of(&jobs), seed), marred(record_of(&jobs[0]), seed));
+        let pack = marred(pack_of(&jobs), seed);
+        let record = marred(record_of(&jobs[0]), seed);
         let payloads = unpack(pack.clone()).into_iter().flatten().map(|it| it.payload.len());
         prop_assert!(payloads.sum::<usize>() <= pack.len());
         if let Ok(read) = wire::record(b"id", record.clone().into()) {

@@ -68,7 +68,8 @@ pub(super) fn due(due: Due) -> (u8, u64) {
 /// Groups neighbours with one priority and due time. Returns what `send_packs.lua` needs to know
 /// of each pack, and the packs' jobs.
 pub(super) fn packs(jobs: &[Outgoing]) -> (Vec<u8>, Vec<Vec<u8>>) {
-    let (mut specs, mut packs) = (Vec::new(), Vec::new());
+    let mut specs = Vec::new();
+    let mut packs = Vec::new();
     for run in jobs.chunk_by(|a, b| (a.priority, a.due) == (b.priority, b.due)) {
         let largest = run.iter().map(|job| 4 + job.headers.len() + job.payload.len()).max();
         let largest = largest.unwrap_or(1);

@@ -178,24 +178,25 @@ async fn a_lane_with_no_limits_goes_on_after_the_clock_jumps_forward_and_back(fi
 async fn a_batch_of_one_key_comes_back_in_its_order_after_a_crash(fixture: Clocked) {
     fixture.queue.send("SECOND").key("k").after(ms(800)).await?;
     fixture.queue.send("FIRST").key("k").await?;
-    let (batches, mut started) = tokio::sync::mpsc::unbounded_channel();
-    let digest = || {
-        let batches = batches.clone();
+    let start_digest = async || {
+        let (batches, mut started) = tokio::sync::mpsc::unbounded_channel();
         let hang = move |jobs: Vec<Job<String>>| {
             batches.send(jobs.iter().map(|job| job.payload().clone()).collect::<Vec<_>>()).ok();
             std::future::pending::<()>()
         };
-        Listener::batched("jobs", 10, hang).by_key()
+        let worker = fixture.work(Listener::batched("jobs", 10, hang).by_key()).await;
+        assert_eq!(started.recv().await.expect("a batch"), ["FIRST", "SECOND"]);
+        (worker, started)
     };
-    let crashing = fixture.at(800).work(digest()).await;
-    assert_eq!(started.recv().await.expect("a batch"), ["FIRST", "SECOND"]);
+    fixture.at(800);
+    let (crashing, mut started) = start_digest().await;
     drop(crashing);
-    // Its last renewal may still be on its way.
+    // The channel closes with the worker's last task. Its last renewal may still be on its way.
+    assert_eq!(started.recv().await, None);
     eventually("the lease lapses", async || {
         fixture.clock.advance(secs(60));
         fixture.counts().await[2] == 0
     })
     .await;
-    let _next = fixture.work(digest()).await;
-    assert_eq!(started.recv().await.expect("a batch"), ["FIRST", "SECOND"]);
+    start_digest().await;
 }

@@ -45,7 +45,9 @@ impl Connection {
         let (redis, driver) = match greeting {
             Ok(opened) => opened,
             Err(error) => {
+                // Asked twice, since a network that is cutting connections can look the same once.
                 if error.is_io_error()
+                    && let Ok(true) = transport::hangs_up_at_hello(url, host).await
                     && let Ok(true) = transport::hangs_up_at_hello(url, host).await
                 {
                     return Err(lacks("HELLO"));
