@@ -7,12 +7,14 @@
 //! | Variable | Names |
 //! |---|---|
 //! | `DUELY_TEST_REDIS` | A `redis-server` or `valkey-server`, instead of the one on `PATH` |
+//! | `DUELY_TEST_POSTGRES` | PostgreSQL's `bin` folder, instead of Debian's |
 //! | `DUELY_TEST_RABBITMQ` | RabbitMQ's `sbin` folder, instead of Debian's |
 
 mod cluster;
 mod endpoint;
 mod folder;
 mod port;
+mod postgres;
 mod process;
 mod proxy;
 mod rabbitmq;
@@ -27,6 +29,7 @@ mod wait;
 pub use cluster::Cluster;
 pub use endpoint::{Endpoint, Request, Response};
 pub use port::free_port;
+pub use postgres::{PgBouncer, Postgres};
 pub use process::Process;
 pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;

@@ -80,6 +80,8 @@ pub use model::report::{Minute, WorkerInfo};
 pub use model::settings::{Setting, Settings, Source};
 pub use model::time::When;
 pub use model::words::{JobState, Outcome, Priority};
+#[cfg(feature = "postgres")]
+pub use store::postgres::postgres_schema;
 pub use worker::{Job, Listener, State, StopSignals, Worker};
 
 /// ```

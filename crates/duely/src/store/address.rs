@@ -5,9 +5,11 @@ use crate::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt;
 
-const SCHEMES: [&str; 19] = [
+const SCHEMES: [&str; 21] = [
     "sqlite",
     "memory",
+    "postgres",
+    "postgresql",
     "redis",
     "rediss",
     "redis+cluster",

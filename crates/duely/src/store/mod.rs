@@ -6,14 +6,18 @@ mod act;
 mod address;
 mod broker;
 mod catalog;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod certificates;
 #[cfg(all(test, feature = "sqlite", feature = "redis"))]
 mod comparison;
 mod document;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod engine;
 mod exchange;
 mod format;
 mod outgoing;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod record;
@@ -109,7 +113,15 @@ pub(crate) trait Store: Send + Sync {
 pub(crate) async fn open(address: &Address, clock: Option<Clock>) -> Result<Box<dyn Store>> {
     match feature(address) {
         #[cfg(feature = "sqlite")]
-        "sqlite" => Ok(Box::new(sqlite::Sqlite::open(address, clock).await?)),
+        "sqlite" => {
+            let database = sqlite::Sqlite::open(address, clock).await?;
+            Ok(Box::new(engine::SqlStore::new(database, &address.namespace)))
+        }
+        #[cfg(feature = "postgres")]
+        "postgres" => {
+            let database = postgres::Postgres::open(address, clock).await?;
+            Ok(Box::new(engine::SqlStore::new(database, &address.namespace)))
+        }
         #[cfg(feature = "redis")]
         "redis" => Ok(Box::new(redis::Redis::open(address, clock).await?)),
         #[cfg(feature = "rabbitmq")]
@@ -123,6 +135,8 @@ pub(crate) fn check(address: &Address) -> Result<()> {
     match feature(address) {
         #[cfg(feature = "sqlite")]
         "sqlite" => sqlite::path(address).map(drop),
+        #[cfg(feature = "postgres")]
+        "postgres" => postgres::check(address),
         #[cfg(feature = "redis")]
         "redis" => redis::check(address),
         #[cfg(feature = "rabbitmq")]
@@ -144,6 +158,7 @@ pub(crate) fn check_policy(address: &Address, policy: &Policy) -> Result<()> {
 fn feature(address: &Address) -> &'static str {
     match address.scheme.as_str() {
         "sqlite" | "memory" => "sqlite",
+        "postgres" | "postgresql" => "postgres",
         "amqp" | "amqps" => "rabbitmq",
         _ => "redis",
     }

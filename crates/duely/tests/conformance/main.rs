@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `every_store` | All stores | Real, with short delays |
 //! | `catalog` | Those that can find a job | A clock that the test moves |
-//! | `redis_servers`, `sqlite` | One store, with servers and files of its own to damage | Real |
+//! | `postgres_servers`, `redis_servers`, `sqlite` | One store, with servers and files of its own to damage | Real |
 //! | `rabbitmq` | RabbitMQ | Real |
 //!
 //! A test's path ends with its store, so `cargo test --test conformance ::redis` picks one.
@@ -15,6 +15,7 @@ mod every_store;
 mod fixture;
 mod harness;
 mod import_memory;
+mod postgres_servers;
 mod probe;
 mod rabbitmq;
 mod redis_servers;

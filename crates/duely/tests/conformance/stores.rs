@@ -2,7 +2,7 @@
 
 pub(crate) use crate::rabbitmq::namespace as rabbitmq;
 pub(crate) use crate::redis_servers::{cluster, sentinel};
-use duely_testbed::Redis;
+use duely_testbed::{Postgres, Redis};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use tempfile::TempDir;
@@ -17,7 +17,7 @@ macro_rules! every_store {
 /// Makes a test of `async fn(Fixture)` or `async fn(Clocked)` for each store that can find a job.
 macro_rules! every_catalog {
     ([$($broker:ident)*] $($test:tt)+) => {
-        crate::stores::tests! { [memory sqlite redis cluster sentinel $($broker)*] $($test)+ }
+        crate::stores::tests! { [memory sqlite postgres redis cluster sentinel $($broker)*] $($test)+ }
     };
     ($($test:tt)+) => {
         crate::stores::every_catalog! { [] $($test)+ }
@@ -33,6 +33,11 @@ pub(crate) fn sqlite() -> Namespace {
     let namespace =
         Namespace::on(&format!("sqlite://{}", folder.path().join("duely.db").display()));
     Namespace { _folder: Some(folder), ..namespace }
+}
+
+pub(crate) fn postgres() -> Namespace {
+    static SERVER: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+    Namespace::on(&SERVER.url())
 }
 
 pub(crate) fn redis() -> Namespace {

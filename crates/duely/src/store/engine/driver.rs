@@ -15,7 +15,7 @@ use bytes::Bytes;
 /// wait for the server.
 pub(crate) trait Driver {
     /// Keeps all other calls off the queue, and then reads its row, the store's clock and these
-    /// first needs.
+    /// first needs. They do not depend on the clock, so they can travel with the lock.
     fn lock(&mut self, needs: &Needs) -> Result<(QueueRow, Moment, Loaded)>;
 
     fn load(&mut self, needs: &Needs) -> Result<Loaded>;
@@ -117,6 +117,13 @@ pub(crate) struct DueJobs {
     pub followers: Vec<Vec<JobRow>>,
     /// The earliest time of the other jobs in those bands.
     pub next: Option<Millis>,
+}
+
+impl DueJobs {
+    /// Notes a job of those bands that is not among `jobs`.
+    pub(crate) fn leave(&mut self, job: &JobRow) {
+        self.next = self.next.into_iter().chain([job.place.at]).min();
+    }
 }
 
 #[derive(Clone, PartialEq)]

@@ -8,8 +8,10 @@
 
 mod act;
 mod admit;
+mod budget;
 mod claim;
 mod config;
+mod database;
 mod driver;
 mod exchange;
 mod freeze;
@@ -17,23 +19,30 @@ mod jobs;
 mod lanes;
 mod leases;
 mod life;
+mod list;
 mod pace;
 mod queue_row;
 mod rate;
 mod rows;
+mod store;
+pub(super) mod stored;
 mod tidy;
 
-pub(super) use act::needs_to_act;
+#[cfg(test)]
 pub(super) use admit::needs_to_admit;
+pub(super) use budget::Budget;
+pub(super) use database::{Call, Database, Lists};
 pub(super) use driver::{
     Change, Driver, DueJobs, DueQuery, JobQuery, LaneQuery, LeaseQuery, Leased, Loaded, Lookup,
     Needs, StartQuery, Timer,
 };
+#[cfg(test)]
 pub(super) use exchange::needs_to_exchange;
 pub(super) use queue_row::{Counts, QueueRow};
 pub(super) use rows::{Band, JobRow, LaneRow, LeaseRow, Mark, NEVER, Place, Slot, Start};
+pub(super) use store::SqlStore;
 
-use super::{POLL, Rules, Signal, Tally};
+use super::{POLL, Rules, Signal};
 use crate::Result;
 use crate::model::time::{Due, Millis, Moment};
 use jobs::Lookups;
@@ -41,7 +50,7 @@ use lanes::OpenLane;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(super) struct Engine<D> {
+pub(crate) struct Engine<D> {
     driver: D,
     pub now: Moment,
     pub queue: QueueRow,
@@ -85,6 +94,18 @@ impl<D: Driver> Engine<D> {
         Ok(engine)
     }
 
+    /// One whole call: opens an engine, does the work and commits.
+    pub(super) fn run<T>(
+        driver: D,
+        needs: Needs,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut engine = Self::open(driver, needs)?;
+        let result = work(&mut engine)?;
+        engine.commit()?;
+        Ok(result)
+    }
+
     /// Writes what has changed, and says whom to wake.
     pub(super) fn commit(mut self) -> Result<()> {
         self.flush()?;
@@ -94,28 +115,11 @@ impl<D: Driver> Engine<D> {
     }
 
     /// Brings the rows up to date, and gives the driver for a listing or a count of its own.
-    pub(super) fn flush(&mut self) -> Result<&D> {
+    fn flush(&mut self) -> Result<&mut D> {
         self.save_lanes()?;
         self.save_leases();
         self.driver.apply(std::mem::take(&mut self.changes))?;
-        Ok(&self.driver)
-    }
-
-    /// All of a tally but `due_by` and `first_due`, which the driver counts after a `flush`.
-    pub(super) fn tally(&mut self) -> Result<Tally> {
-        let throttled_until = self.throttled_until()?;
-        let counts = &self.queue.counts;
-        Ok(Tally {
-            now: self.now.millis(),
-            waiting: counts.waiting(),
-            running: counts.of(Band::Running),
-            dead: counts.of(Band::Dead),
-            done: counts.of(Band::Done),
-            throttled_until,
-            paused: self.rules().paused,
-            untidy: self.queue.tidy_at <= self.now.millis(),
-            ..Tally::default()
-        })
+        Ok(&mut self.driver)
     }
 
     /// One round trip. The answers reflect every change to jobs so far.

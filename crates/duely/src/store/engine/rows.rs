@@ -8,7 +8,7 @@ use crate::store::{End, Record, Standing};
 pub(crate) const NEVER: Millis = i64::MAX as Millis;
 
 /// The part of its queue that a job lies in. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Band {
     Suspect = 0,
     High = 1,
@@ -65,7 +65,7 @@ impl From<End> for Band {
 }
 
 /// Where a job lies.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Place {
     pub band: Band,
     /// When it may be claimed, when it ended, or the serial of its lease.

@@ -2,9 +2,10 @@
 
 use super::columns::{plain_span, slots_to_blob};
 use super::driver::Tables;
-use super::sql::{nullable, sql, to_blob};
+use super::sql::{nullable, sql};
 use crate::Result;
 use crate::store::Standing;
+use crate::store::engine::stored::to_blob;
 use crate::store::engine::{Change, JobRow, LaneRow, LeaseRow, Place};
 use std::array::from_fn;
 use std::mem::discriminant;
@@ -160,8 +161,8 @@ impl Tables<'_> {
     fn insert_job(&self, job: &JobRow) -> Result<usize> {
         let JobRow { record, place, .. } = job;
         let serial = Some(record.serial).filter(|&serial| serial != place.rank);
-        let turn = job.lane().map(|_| job.turn());
-        let payload = Some(&record.payload[..]).filter(|_| !job.payload_is_apart);
+        let turn = job.stored_turn();
+        let payload = job.inline_payload();
         self.txn.execute(
             "INSERT INTO jobs (queue, band, at, rank, due, sent_at, priority, attempts, lapses,
                                cancelled, returned, serial, handle, expires, key, turn,

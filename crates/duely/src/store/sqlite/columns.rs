@@ -1,10 +1,11 @@
 //! How the engine's rows lie in columns.
 
-use super::sql::{number, numbers, optional, to_blob};
+use super::sql::{number, numbers, optional};
 use crate::Priority;
 use crate::model::id::Handle;
-use crate::store::engine::{Band, Counts, JobRow, LaneRow, LeaseRow, Mark, Place, Slot, Start};
-use crate::store::{DAMAGED, Record, Standing, StoredSchedule};
+use crate::store::engine::stored::{standing_from, to_blob};
+use crate::store::engine::{Band, JobRow, LaneRow, LeaseRow, Mark, Place, Slot, Start};
+use crate::store::{DAMAGED, Record, StoredSchedule};
 use bytes::Bytes;
 use rusqlite::Row;
 use rusqlite::types::FromSql;
@@ -58,11 +59,7 @@ pub(super) fn read_job(row: &Row) -> rusqlite::Result<JobRow> {
     let due = columns.get::<i64>(4) as u64;
     let handle = columns.blob(3);
     let payload = columns.blob(15);
-    let standing = match columns.optional(9) {
-        Some(0) if columns.get(17) => Standing::Returned,
-        Some(0) => Standing::Holding,
-        _ => Standing::ByDue,
-    };
+    let standing = standing_from(columns.optional(9), columns.get(17));
     let mut record = Record {
         handle: handle.map_or(Handle::Generated { due, serial }, Handle::from_bytes),
         serial,
@@ -121,25 +118,17 @@ pub(super) fn read_lane(row: &Row) -> rusqlite::Result<(String, LaneRow)> {
     Ok((row.get(0)?, lane))
 }
 
-/// A slot is one number: its mark in the top byte, and below that its job's rank.
-const MARK_SHIFT: u32 = 56;
-
 pub(super) fn slots_to_blob(slots: &[Slot]) -> Vec<u8> {
-    to_blob(slots.iter().map(|slot| (slot.mark as u64) << MARK_SHIFT | slot.rank))
+    to_blob(slots.iter().map(|slot| slot.to_number()))
 }
 
 /// `SELECT serial, deadline, worker, slots`
 pub(super) fn read_lease(row: &Row) -> rusqlite::Result<LeaseRow> {
-    let slot = |number: u64| {
-        let marks = [Mark::Plain, Mark::Filed, Mark::Cancelled];
-        let mark = marks.get((number >> MARK_SHIFT) as usize).copied().unwrap_or(Mark::Closed);
-        Slot { rank: number % (1 << MARK_SHIFT), mark }
-    };
     Ok(LeaseRow {
         serial: number(row, 0)?,
         deadline: number(row, 1)?,
         worker: row.get(2)?,
-        slots: numbers(row, 3)?.into_iter().map(slot).collect(),
+        slots: numbers(row, 3)?.into_iter().map(Slot::from_number).collect(),
     })
 }
 
@@ -162,13 +151,4 @@ pub(super) fn read_schedule(row: &Row) -> rusqlite::Result<StoredSchedule> {
         job: row.get(2)?,
         next: number(row, 3)?,
     })
-}
-
-pub(super) fn counts_to_blob(counts: &Counts) -> Vec<u8> {
-    to_blob(counts.bands.into_iter().chain(counts.due_by.into_iter().flatten()))
-}
-
-pub(super) fn counts_from(numbers: &[u64]) -> Option<Counts> {
-    let (bands, due_by) = numbers.split_first_chunk()?;
-    Some(Counts { bands: *bands, due_by: due_by.as_chunks().0.try_into().ok()? })
 }

@@ -1,11 +1,11 @@
 //! One queue's tables, as the engine's driver. The writer's transaction is the lock.
 
-use super::columns::{counts_from, counts_to_blob};
 use super::sql::{number, numbers, sql};
 use super::txn::Txn;
 use super::wake::Notice;
 use crate::model::time::Moment;
-use crate::store::engine::{Change, Driver, Loaded, Needs, QueueRow};
+use crate::store::engine::stored::{freezes_from_json, freezes_to_json, to_blob};
+use crate::store::engine::{Change, Counts, Driver, Loaded, Needs, QueueRow};
 use crate::store::{Rules, Signal};
 use crate::{Error, Result};
 use rusqlite::Row;
@@ -35,18 +35,17 @@ impl<'a> Tables<'a> {
         self.version = number(row, 2)?;
         let rules = row.get::<_, Option<String>>(3)?.map(|rules| Rules::parse(&rules));
         let (rules, has_unknown_rule) = rules.transpose()?.unwrap_or_default();
-        let freezes = row.get::<_, Option<String>>(10)?.map(|json| serde_json::from_str(&json));
         Ok(QueueRow {
             version: self.version,
             rules,
             has_unknown_rule,
             last_serial: number(row, 4)?,
-            counts: counts_from(&numbers(row, 5)?).ok_or_else(|| Error::damaged("count"))?,
+            counts: Counts::from_numbers(&numbers(row, 5)?)?,
             tidy_at: number(row, 6)?,
             tick_at: number(row, 7)?,
             promoted_at: number(row, 8)?,
             review_after: row.get(9)?,
-            freezes: freezes.transpose().map_err(|_| Error::damaged("freeze"))?.unwrap_or_default(),
+            freezes: freezes_from_json(row.get::<_, Option<String>>(10)?.as_deref())?,
         })
     }
 
@@ -54,22 +53,23 @@ impl<'a> Tables<'a> {
         let queue = QueueRow::new(self.now.millis());
         if self.creates {
             let insert = "INSERT INTO queues (tidy_at, name, counts) VALUES (?, ?, ?)";
-            self.txn
-                .execute(insert, sql![queue.tidy_at; self.name, counts_to_blob(&queue.counts)])?;
+            self.txn.execute(
+                insert,
+                sql![queue.tidy_at; self.name, to_blob(queue.counts.to_numbers())],
+            )?;
             self.id = self.txn.db.last_insert_rowid();
         }
         Ok(queue)
     }
 
     fn write_queue(&self, queue: &QueueRow, signals: i64) -> Result<()> {
-        let freezes = Some(&queue.freezes).filter(|freezes| !freezes.is_empty());
-        let freezes = freezes.map(serde_json::to_string).transpose().map_err(Error::invalid)?;
+        let freezes = freezes_to_json(&queue.freezes)?;
         self.txn.execute(
             "UPDATE queues SET signals = ?2, last_serial = ?3, tidy_at = ?4, tick_at = ?5,
                     promoted_at = ?6, counts = ?7, review_after = ?8, freezes = ?9 WHERE id = ?1",
             sql![
                 self.id, signals, queue.last_serial, queue.tidy_at, queue.tick_at, queue.promoted_at;
-                counts_to_blob(&queue.counts), queue.review_after, freezes
+                to_blob(queue.counts.to_numbers()), queue.review_after, freezes
             ],
         )?;
         // Only with a new document, since the stored rules may hold more than we have read.

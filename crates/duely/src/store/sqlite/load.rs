@@ -8,28 +8,11 @@ use crate::Result;
 use crate::model::id::Handle;
 use crate::model::time::Millis;
 use crate::store::engine::{Band, DueJobs, DueQuery, JobQuery, JobRow, LaneQuery, LaneRow};
+use crate::store::engine::{Budget, Start, StartQuery, Timer};
 use crate::store::engine::{LeaseQuery, LeaseRow, Leased, Loaded, Lookup, Mark, Needs, Place};
-use crate::store::engine::{Start, StartQuery, Timer};
-use crate::store::{Cursor, DAMAGED, MAX_BYTES, MAX_JOBS, START};
+use crate::store::{Cursor, MAX_JOBS, START};
 use bytes::Bytes;
 use std::collections::BTreeMap;
-
-/// What the jobs that are loaded with their payloads may still add up to.
-struct Budget {
-    jobs: usize,
-    bytes: usize,
-}
-
-impl Budget {
-    fn is_spent(&self) -> bool {
-        self.jobs == 0 || self.bytes == 0
-    }
-
-    fn spend(&mut self, job: &JobRow) {
-        self.jobs -= 1;
-        self.bytes = self.bytes.saturating_sub(job.record.size());
-    }
-}
 
 impl Tables<'_> {
     pub(super) fn load_all(&self, needs: &Needs) -> Result<Loaded> {
@@ -166,14 +149,14 @@ impl Tables<'_> {
 
     fn due_jobs(&self, query: &DueQuery) -> Result<DueJobs> {
         let mut due = DueJobs::default();
-        let mut budget = Budget { jobs: query.limit, bytes: MAX_BYTES };
+        let mut budget = Budget::of(query.limit);
         for &band in &query.bands {
             let select = select_jobs!("WHERE queue = ? AND band = ? ORDER BY at, rank");
             let mut select = self.txn.db.prepare_cached(select)?;
             for job in select.query_map(sql![self.id, band], read_job)? {
                 let job = job?;
                 if budget.is_spent() || job.place.at > self.now.millis() {
-                    due.next = due.next.into_iter().chain([job.place.at]).min();
+                    due.leave(&job);
                     break;
                 }
                 let job = self.with_payload(job)?;
@@ -182,7 +165,7 @@ impl Tables<'_> {
             }
         }
         if query.followers > 0 {
-            let mut budget = Budget { jobs: MAX_JOBS, bytes: MAX_BYTES };
+            let mut budget = Budget::of(MAX_JOBS);
             for key in due.jobs.iter().filter_map(JobRow::lane) {
                 due.followers.push(self.followers(key, query.followers, &mut budget)?);
             }
@@ -205,10 +188,7 @@ impl Tables<'_> {
 
     pub(super) fn with_payload(&self, mut job: JobRow) -> Result<JobRow> {
         if job.payload_is_apart {
-            match self.payload(job.record.serial)? {
-                Some(payload) => job.record.payload = payload,
-                None => job.record.headers = DAMAGED,
-            }
+            job.fill_payload(self.payload(job.record.serial)?);
         }
         Ok(job)
     }

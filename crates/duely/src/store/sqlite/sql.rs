@@ -1,5 +1,6 @@
 //! The numbers that go in and out of statements.
 
+use crate::store::engine::stored::from_blob;
 use rusqlite::Row;
 
 /// Binds numbers, which are never negative here, and after a semicolon other values.
@@ -22,11 +23,6 @@ pub(super) fn nullable(number: Option<u64>) -> Option<i64> {
     number.map(|number| number as i64)
 }
 
-pub(super) fn to_blob(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {
-    numbers.into_iter().flat_map(u64::to_be_bytes).collect()
-}
-
 pub(super) fn numbers(row: &Row, column: usize) -> rusqlite::Result<Vec<u64>> {
-    let blob = row.get_ref(column)?.as_blob()?;
-    Ok(blob.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect())
+    Ok(from_blob(row.get_ref(column)?.as_blob()?))
 }

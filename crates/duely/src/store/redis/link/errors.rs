@@ -1,8 +1,8 @@
 //! What the errors of Redis mean.
 
+use crate::store::certificates;
 use crate::{Error, ErrorKind};
 use redis::RedisError;
-use rustls::CertificateError;
 use std::io;
 
 /// What to do before trying again a command that the server declined to start.
@@ -86,25 +86,10 @@ pub(super) fn lacks(command: &str) -> Error {
 
 /// The error for a connection that could not be made.
 pub(super) fn cannot_connect(error: io::Error) -> Error {
-    use rustls::Error::InvalidCertificate;
-
-    let (kind, context) = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(InvalidCertificate(CertificateError::UnknownIssuer)) => (
-            ErrorKind::Store,
-            "its certificate is from an unknown authority; name that one's file with ?ca=",
-        ),
-        Some(InvalidCertificate(_)) if error.to_string().contains("UnsupportedCertVersion") => (
-            ErrorKind::Store,
-            "its certificate is of X.509 version 1; issue one that has a subjectAltName",
-        ),
-        Some(InvalidCertificate(CertificateError::Other(_))) => (
-            ErrorKind::Store,
-            "its certificate is refused; if it is self-signed, name its file with ?ca=",
-        ),
-        Some(InvalidCertificate(_)) => (ErrorKind::Store, "its certificate is refused"),
-        _ => (ErrorKind::Unavailable, "cannot reach Redis"),
-    };
-    Error::caused_by(kind, error).context(context)
+    match certificates::refusal(&error, "ca") {
+        Some(refusal) => Error::caused_by(ErrorKind::Store, error).context(refusal),
+        None => Error::caused_by(ErrorKind::Unavailable, error).context("cannot reach Redis"),
+    }
 }
 
 pub(super) fn unavailable(message: impl std::fmt::Display) -> Error {

@@ -12,7 +12,6 @@ mod redis_url;
 mod replicas;
 mod routes;
 mod shared;
-mod tls;
 mod transport;
 mod wake_ups;
 

@@ -1,7 +1,7 @@
 //! What a Redis URL says.
 
-use super::tls::Tls;
 use crate::store::Address;
+use crate::store::certificates::{PemFile, Tls};
 use crate::{Error, Result};
 use percent_encoding::percent_decode_str;
 use redis::{ProtocolVersion, RedisConnectionInfo};
@@ -69,7 +69,11 @@ impl RedisUrl {
             return Err(Error::invalid("a sentinel's login needs redis+sentinel://"));
         }
         let tls = match protocol {
-            "rediss" | "valkeys" => Some(Tls::new(ca, cert, key)?),
+            "rediss" | "valkeys" => Some(Tls::new(
+                PemFile { option: "ca", path: ca },
+                PemFile { option: "cert", path: cert },
+                PemFile { option: "key", path: key },
+            )?),
             _ if ca.or(cert).or(key).is_none() => None,
             _ => return Err(Error::invalid("certificates need TLS: start the URL with rediss")),
         };

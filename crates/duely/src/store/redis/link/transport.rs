@@ -1,10 +1,15 @@
 //! The byte stream to a server: TCP, TLS or a Unix socket.
 
 use super::redis_url::{Host, RedisUrl};
+use crate::store::certificates::{Proof, Tls};
 use futures_util::future::select_ok;
+use rustls::pki_types::ServerName;
 use std::io;
+use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -23,9 +28,22 @@ pub(super) async fn open(url: &RedisUrl, host: &Host) -> io::Result<Box<dyn Stre
             // proves a name of the URL is one that we trust to say where the primaries are, so it
             // may be a primary too.
             let names = host.names().chain(url.hosts.iter().flat_map(Host::names));
-            Ok(Box::new(tls.connect(tcp, names).await?))
+            Ok(Box::new(secure(tcp, tls, names).await?))
         }
     }
+}
+
+/// The server's certificate must hold one of `names`. It is asked for by the first.
+async fn secure(
+    tcp: TcpStream,
+    tls: &Tls,
+    names: impl Iterator<Item = &str>,
+) -> io::Result<TlsStream<TcpStream>> {
+    let names: Vec<ServerName> = names.filter_map(|name| name.to_owned().try_into().ok()).collect();
+    let Some(first) = names.first().cloned() else {
+        return Err(io::Error::other("no certificate can hold its name"));
+    };
+    TlsConnector::from(Arc::new(tls.config(Proof::Name(names)))).connect(first, tcp).await
 }
 
 /// Tries all of the name's addresses at once, so that a silent one delays nothing.

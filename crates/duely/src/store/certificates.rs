@@ -12,9 +12,24 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct};
 use rustls::{RootCertStore, SignatureScheme};
 use std::io;
 use std::sync::Arc;
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
+
+/// The path of a PEM file, and the option of the URL that gives it.
+#[derive(Clone, Copy)]
+pub(super) struct PemFile<'a> {
+    pub option: &'static str,
+    pub path: Option<&'a str>,
+}
+
+/// What a server's certificate must prove.
+#[derive(Debug)]
+pub(super) enum Proof {
+    /// The connection is encrypted, to whoever answers.
+    Nothing,
+    /// A trusted authority issued it.
+    Issuer,
+    /// That too, and it holds the name that was asked for, or one of these others.
+    Name(Vec<ServerName<'static>>),
+}
 
 pub(super) struct Tls {
     /// Each connection puts a verifier of its own in a copy of this.
@@ -25,39 +40,46 @@ pub(super) struct Tls {
 #[derive(Debug)]
 struct Trust {
     authorities: RootCertStore,
-    /// The certificates of `?ca=`. A server may present one of them as its own.
+    /// The certificates that the URL names. A server may present one of them as its own.
     named: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Tls {
-    /// Takes the paths of PEM files.
-    pub(super) fn new(ca: Option<&str>, cert: Option<&str>, key: Option<&str>) -> Result<Self> {
+    /// Without a `ca`, the system's authorities are trusted.
+    pub(super) fn new(ca: PemFile, cert: PemFile, key: PemFile) -> Result<Self> {
         crate::store::tls::install_tls_provider();
         let provider = CryptoProvider::get_default().expect("one has just been installed");
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| Error::caused_by(ErrorKind::Unsupported, error))?
             .with_root_certificates(RootCertStore::empty());
-        let config = match (cert, key) {
+        let config = match (cert.path, key.path) {
             (None, None) => builder.with_no_client_auth(),
-            (Some(cert), Some(key)) => {
-                let chain = read_pem("cert", cert)?;
-                let private_key: PrivateKeyDer = read_pem("key", key)?.remove(0);
+            (Some(cert_path), Some(key_path)) => {
+                let chain = read_pem(cert.option, cert_path)?;
+                let private_key: PrivateKeyDer = read_pem(key.option, key_path)?.remove(0);
                 let config = builder.with_client_auth_cert(chain, private_key);
-                config.map_err(|error| unusable("key", key, error))?
+                config.map_err(|error| unusable(key.option, key_path, error))?
             }
-            _ => return Err(Error::invalid("give both `cert` and `key`, or neither")),
+            _ => {
+                let message =
+                    format!("give both `{}` and `{}`, or neither", cert.option, key.option);
+                return Err(Error::invalid(message));
+            }
         };
         let mut trust = Trust {
             authorities: RootCertStore::empty(),
             named: Vec::new(),
             algorithms: provider.signature_verification_algorithms,
         };
-        if let Some(ca) = ca {
-            trust.named = read_pem("ca", ca)?;
+        if let Some(path) = ca.path {
+            trust.named = read_pem(ca.option, path)?;
             for certificate in trust.named.clone() {
-                trust.authorities.add(certificate).map_err(|error| unusable("ca", ca, error))?;
+                trust
+                    .authorities
+                    .add(certificate)
+                    .map_err(|error| unusable(ca.option, path, error))?;
             }
         } else {
             let system = rustls_native_certs::load_native_certs();
@@ -66,22 +88,34 @@ impl Tls {
         Ok(Self { config, trust: Arc::new(trust) })
     }
 
-    /// The server's certificate must hold one of `names`. It is asked for by the first.
-    pub(super) async fn connect(
-        &self,
-        tcp: TcpStream,
-        names: impl Iterator<Item = &str>,
-    ) -> io::Result<TlsStream<TcpStream>> {
-        let names: Vec<ServerName> =
-            names.filter_map(|name| name.to_owned().try_into().ok()).collect();
-        let Some(first) = names.first().cloned() else {
-            return Err(io::Error::other("no certificate can hold its name"));
-        };
+    pub(super) fn config(&self, proof: Proof) -> ClientConfig {
         let mut config = self.config.clone();
-        let verifier = Verifier { trust: self.trust.clone(), names };
+        let verifier = Verifier { trust: self.trust.clone(), proof };
         config.dangerous().set_certificate_verifier(Arc::new(verifier));
-        TlsConnector::from(Arc::new(config)).connect(first, tcp).await
+        config
     }
+}
+
+/// Says why a handshake failed, if it did so over the server's certificate. `ca` is the option that
+/// names an authority.
+pub(super) fn refusal(error: &io::Error, ca: &str) -> Option<String> {
+    let rustls::Error::InvalidCertificate(fault) = error.get_ref()?.downcast_ref()? else {
+        return None;
+    };
+    Some(match fault {
+        CertificateError::UnknownIssuer => {
+            format!(
+                "its certificate is from an unknown authority; name that one's file with ?{ca}="
+            )
+        }
+        _ if error.to_string().contains("UnsupportedCertVersion") => {
+            "its certificate is of X.509 version 1; issue one that has a subjectAltName".into()
+        }
+        CertificateError::Other(_) => {
+            format!("its certificate is refused; if it is self-signed, name its file with ?{ca}=")
+        }
+        _ => "its certificate is refused".into(),
+    })
 }
 
 /// Every item of one kind in a file, which must have at least one.
@@ -108,7 +142,7 @@ fn unusable(
 #[derive(Debug)]
 struct Verifier {
     trust: Arc<Trust>,
-    names: Vec<ServerName<'static>>,
+    proof: Proof,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -123,6 +157,9 @@ impl ServerCertVerifier for Verifier {
         use CertificateError::{NotValidForNameContext, Other, UnknownIssuer};
         use rustls::Error::InvalidCertificate;
 
+        if let Proof::Nothing = self.proof {
+            return Ok(ServerCertVerified::assertion());
+        }
         let Trust { authorities, named, algorithms } = &*self.trust;
         let is_named = named.iter().any(|it| it == presented);
         let certificate = ParsedCertificate::try_from(presented)?;
@@ -140,7 +177,8 @@ impl ServerCertVerifier for Verifier {
             Err(InvalidCertificate(Other(_) | UnknownIssuer)) if is_named => {}
             chain => chain?,
         }
-        if self.names.iter().any(|name| verify_server_name(&certificate, name).is_ok()) {
+        let Proof::Name(others) = &self.proof else { return Ok(ServerCertVerified::assertion()) };
+        if others.iter().any(|name| verify_server_name(&certificate, name).is_ok()) {
             return Ok(ServerCertVerified::assertion());
         }
         match verify_server_name(&certificate, asked_for) {
