@@ -15,6 +15,7 @@ mod output;
 mod queue;
 mod recv;
 mod schedule;
+mod schema;
 mod secrets;
 mod send;
 mod serve;
@@ -31,7 +32,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use options::Global;
 
-/// Delayed jobs and rate-limited delivery, on SQLite, Redis or RabbitMQ
+/// Delayed jobs and rate-limited delivery, on SQLite, PostgreSQL, Redis or RabbitMQ
 #[derive(Parser)]
 #[command(name = "duely", version, max_term_width = 100)]
 #[command(after_help = "Examples:
@@ -71,6 +72,7 @@ enum Command {
     /// Check the store, and find queues that nobody reads; exits 1 on a problem
     Doctor,
     Serve(serve::Args),
+    Schema(schema::Args),
     Completions(completions::Args),
     /// Watch a few jobs fire on time, on a temporary store
     Demo,
@@ -105,6 +107,7 @@ async fn run(command: Command, global: Global) -> Result<()> {
         Command::Topic(command) => command.run(&global).await,
         Command::Doctor => doctor::run(&global).await,
         Command::Serve(args) => args.run(&global).await,
+        Command::Schema(args) => args.run(),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Demo => demo::run(&global).await,
     }

@@ -15,8 +15,8 @@ pub(crate) const DEFAULT_STORE: &str = "sqlite://duely.db";
 #[derive(Args)]
 #[command(next_help_heading = "Global options", about = None, long_about = None)]
 pub(crate) struct Global {
-    /// Where the jobs are: sqlite://, redis:// or amqp:// [default: the config file's
-    /// `store`, or sqlite://duely.db]
+    /// Where the jobs are: sqlite://, postgres://, redis:// or amqp:// [default: the config
+    /// file's `store`, or sqlite://duely.db]
     #[arg(long, global = true, env = "DUELY_STORE", hide_env_values = true, value_name = "URL")]
     pub store: Option<String>,
     /// The config file; only `serve` reads more than its `store` [default: duely.toml, if there

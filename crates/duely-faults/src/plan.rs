@@ -5,6 +5,8 @@
 pub enum Store {
     /// One file that all the processes share.
     Sqlite,
+    /// One server.
+    Postgres,
     /// One server with an append-only file.
     Redis,
     /// Three primaries with a replica each, under `?replicas=1`.

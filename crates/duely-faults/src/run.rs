@@ -92,11 +92,11 @@ fn make_history(plan: &Plan, program: &Path, folder: &Path) -> Result<()> {
 }
 
 /// How much rarer the store's own faults are than the others. A broker takes many seconds to
-/// start, and a cluster to become whole.
+/// start, a cluster to become whole, and PostgreSQL to recover.
 fn rarity(store: Store) -> u64 {
     match store {
         Store::Sqlite | Store::Redis => 4,
-        Store::Cluster => 10,
+        Store::Postgres | Store::Cluster => 10,
         Store::Rabbitmq => 40,
     }
 }

@@ -4,7 +4,7 @@ use crate::plan::Store;
 use crate::role::SLOTS;
 use crate::time::fault_length;
 use crate::workload::QueueKind;
-use duely_testbed::{Cluster, Proxy, RabbitMq, Redis};
+use duely_testbed::{Cluster, Postgres, Proxy, RabbitMq, Redis};
 use fastrand::Rng;
 use rusqlite::Connection;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use std::time::Duration;
 
 enum Server {
     Sqlite(PathBuf),
+    Postgres(Postgres),
     Redis(Redis),
     Cluster(Cluster),
     Rabbitmq(Box<RabbitMq>),
@@ -34,6 +35,7 @@ impl Servers {
     pub(crate) fn start(store: Store, folder: &Path) -> Self {
         let server = match store {
             Store::Sqlite => Server::Sqlite(folder.join("duely.db")),
+            Store::Postgres => Server::Postgres(Postgres::start()),
             Store::Redis => Server::Redis(Redis::start()),
             Store::Cluster => Server::Cluster(Cluster::start()),
             Store::Rabbitmq => Server::Rabbitmq(RabbitMq::start().into()),
@@ -41,6 +43,7 @@ impl Servers {
         let for_each_slot = |port| (0..SLOTS).map(|_| Proxy::start(port)).collect();
         let proxies = match &server {
             Server::Sqlite(_) => Vec::new(),
+            Server::Postgres(postgres) => for_each_slot(postgres.port()),
             Server::Redis(redis) => for_each_slot(redis.port()),
             Server::Rabbitmq(broker) => for_each_slot(broker.port()),
             Server::Cluster(cluster) => cluster.behind_proxies(),
@@ -53,6 +56,7 @@ impl Servers {
         let port = || self.proxies[slot].port();
         match &self.server {
             Server::Sqlite(path) => format!("sqlite://{}", path.display()),
+            Server::Postgres(_) => Postgres::url_at(port()),
             Server::Redis(_) => format!("redis://127.0.0.1:{}", port()),
             Server::Cluster(cluster) => format!("{}?replicas=1", cluster.url()),
             Server::Rabbitmq(_) => format!("amqp://guest:guest@127.0.0.1:{}", port()),
@@ -101,6 +105,15 @@ impl Servers {
                 db.execute_batch("BEGIN IMMEDIATE").expect("the write lock");
                 sleep(fault_length(rng));
             })],
+            Server::Postgres(postgres) => vec![
+                fault("server crashed", |_| postgres.restart()),
+                fault("sessions ended", |_| {
+                    postgres.sql(
+                        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                         WHERE application_name = 'duely'",
+                    );
+                }),
+            ],
             Server::Redis(redis) => vec![
                 fault("server killed", |_| redis.restart()),
                 fault("server frozen", |rng| freeze(redis, rng)),
@@ -142,6 +155,13 @@ impl Servers {
                     db.query_row(&select, [], |row| row.get(0)).expect("a table of format 1")
                 };
                 let tables = ["jobs", "payloads", "leases", "lanes", "starts"].into_iter();
+                tables.filter(has_rows).map(|table| format!("rows in {table}")).collect()
+            }
+            Server::Postgres(postgres) => {
+                let has_rows = |table: &&str| {
+                    postgres.sql(&format!("SELECT count(*) FROM duely.{table}")) != "0"
+                };
+                let tables = ["jobs", "payloads", "leases", "packs", "lanes", "starts"].into_iter();
                 tables.filter(has_rows).map(|table| format!("rows in {table}")).collect()
             }
             Server::Redis(redis) => keys(redis).collect(),

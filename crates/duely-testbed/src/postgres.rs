@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::folder::Folder;
 use crate::server::Server;
@@ -99,6 +100,13 @@ impl Postgres {
     /// `postgres://postgres@127.0.0.1:PORT/postgres`
     pub fn url(&self) -> String {
         Self::url_at(self.port())
+    }
+
+    /// The URL of a schema that no other test uses, on a server that all in this process share.
+    pub fn shared_url() -> String {
+        static SERVER: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        static SCHEMAS: AtomicU32 = AtomicU32::new(0);
+        format!("{}?schema=test{}", SERVER.url(), SCHEMAS.fetch_add(1, SeqCst))
     }
 
     /// The same URL with another port, such as a proxy's.

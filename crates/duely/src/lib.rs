@@ -1,4 +1,4 @@
-//! Delayed jobs and rate-limited delivery, on SQLite, Redis or RabbitMQ.
+//! Delayed jobs and rate-limited delivery, on SQLite, PostgreSQL, Redis or RabbitMQ.
 //!
 //! Connect with [`Duely`], send through a [`Queue`], and run jobs with a [`listener`] on a
 //! [`Worker`]. A job that was accepted runs at least once, and never before its time.
@@ -38,6 +38,7 @@
 //! |---|---|---|
 //! | `sqlite` | `sqlite://`, `memory://` | Yes |
 //! | `redis` | `redis://`, `rediss://`, `redis+cluster://`, `redis+sentinel://` | Yes |
+//! | `postgres` | `postgres://`, `postgresql://` | No |
 //! | `rabbitmq` | `amqp://`, `amqps://` | No |
 
 #![warn(missing_debug_implementations)]

@@ -84,11 +84,13 @@ impl Config {
         if let Some((queue, ..)) = self.deliveries.iter().find(|(_, it, _)| it.needs_keys()) {
             bail!(
                 "delivery of queue `{queue}`: a robot, or a choice of destinations, needs keys, \
-                 which RabbitMQ has not; use a SQLite or Redis store"
+                 which RabbitMQ has not; use a SQLite, PostgreSQL or Redis store"
             );
         }
         if !self.relays.is_empty() {
-            bail!("a relay holds its messages in a SQLite or Redis store, and `store` is RabbitMQ");
+            bail!(
+                "a relay holds its messages in SQLite, PostgreSQL or Redis, and `store` is RabbitMQ"
+            );
         }
         Ok(())
     }

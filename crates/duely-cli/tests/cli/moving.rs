@@ -32,7 +32,7 @@ fn jobs_arrive_whole_and_only_once_in_each_kind_of_store() {
     let exported = from.ok("export q");
     assert_eq!(exported.lines().count(), 6);
 
-    for to in [Store::redis(), Store::sqlite()] {
+    for to in [Store::redis(), Store::postgres(), Store::sqlite()] {
         to.ok("queue set q --keep-done 1h");
         let import = || to.feed("import q -", &exported).ok();
         assert_eq!(import(), "6 jobs: 6 created, 0 kept, 0 replaced\n");

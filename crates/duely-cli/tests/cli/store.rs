@@ -1,6 +1,6 @@
 //! A store of a test's own, and ways to run `duely` on it.
 
-use duely_testbed::{Process, Redis, wait_until};
+use duely_testbed::{Postgres, Process, Redis, wait_until};
 use serde_json::Value;
 use std::io::{PipeWriter, Write};
 use std::path::PathBuf;
@@ -14,7 +14,9 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
 pub(crate) struct Store {
     /// Where each command runs.
     folder: TempDir,
-    redis: Option<Redis>,
+    /// `None` for the default, which is a file in the folder.
+    url: Option<String>,
+    _redis: Option<Redis>,
 }
 
 /// What a command did.
@@ -34,11 +36,16 @@ impl Store {
     }
 
     pub(crate) fn without_file() -> Self {
-        Self { folder: TempDir::new().unwrap(), redis: None }
+        Self { folder: TempDir::new().unwrap(), url: None, _redis: None }
     }
 
     pub(crate) fn redis() -> Self {
-        Self { redis: Some(Redis::start()), ..Self::without_file() }
+        let redis = Redis::start();
+        Self { url: Some(redis.url()), _redis: Some(redis), ..Self::without_file() }
+    }
+
+    pub(crate) fn postgres() -> Self {
+        Self { url: Some(Postgres::shared_url()), ..Self::without_file() }
     }
 
     /// `duely` with the words of `line`, which a `|` parts in place of spaces if it has one.
@@ -48,7 +55,7 @@ impl Store {
         command.current_dir(&self.folder).stdin(Stdio::null());
         command.env("TZ", "UTC").env_remove("DUELY_STORE").env_remove("DUELY_LOG");
         command.env_remove("DUELY_CONFIG");
-        command.envs(self.redis.iter().map(|redis| ("DUELY_STORE", redis.url())));
+        command.envs(self.url.iter().map(|url| ("DUELY_STORE", url)));
         command
     }
 

@@ -100,7 +100,7 @@ fn on_rabbitmq_a_webhook_passes_the_check_unless_it_needs_keys() {
     assert_eq!(Site::with_config(hook).check(&store).0, 0);
     let keyed = format!("{hook}to.b.url = 'http://127.0.0.1/b'");
     let (code, printed) = Site::with_config(keyed).check(&store);
-    assert!(code == 2 && printed.contains("use a SQLite or Redis store"), "{printed}");
+    assert!(code == 2 && printed.contains("use a SQLite, PostgreSQL or Redis store"), "{printed}");
 }
 
 #[tokio::test]

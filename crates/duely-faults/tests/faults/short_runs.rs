@@ -20,6 +20,11 @@ fn sqlite_keeps_its_promises_under_faults() {
 }
 
 #[test]
+fn postgres_keeps_its_promises_under_faults() {
+    survives(Store::Postgres, 14);
+}
+
+#[test]
 fn redis_keeps_its_promises_under_faults() {
     survives(Store::Redis, 16);
 }

@@ -1,4 +1,4 @@
-//! The API over real connections, on SQLite and on Redis.
+//! The API over real connections, on SQLite, PostgreSQL and Redis.
 
 mod access;
 mod client;
@@ -9,13 +9,20 @@ mod queues;
 mod records;
 mod work;
 
-/// Runs each `async fn(Api)` as a test on both kinds of store.
+/// Runs each `async fn(Api)` as a test on each kind of store.
 macro_rules! on_each_store {
     ($($test:ident),+ $(,)?) => {
         mod memory {$(
             #[tokio::test]
             async fn $test() {
                 super::$test(crate::client::Api::open("memory://").await).await;
+            }
+        )+}
+
+        mod postgres {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(crate::client::Api::open(&duely_testbed::Postgres::shared_url()).await).await;
             }
         )+}
 

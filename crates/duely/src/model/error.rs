@@ -163,7 +163,7 @@ pub(crate) fn unknown(what: &str, name: &str, known: &[&str]) -> Error {
 pub(crate) fn unsupported(feature: &str) -> Error {
     let message = format!(
         "RabbitMQ does not support {feature}, as a broker cannot find one message or keep shared \
-         state; use a SQLite or Redis store, with the relay to deliver to RabbitMQ"
+         state; use a SQLite, PostgreSQL or Redis store, with the relay to deliver to RabbitMQ"
     );
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -28,7 +28,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 impl Clock {
-    /// Connects to a SQLite, memory or Redis store that keeps this clock's time.
+    /// Connects to any store but RabbitMQ, and has it keep this clock's time.
     pub async fn connect(&self, url: impl AsRef<str>) -> Result<Duely> {
         Duely::open(url.as_ref(), Some(self.clone()), None).await
     }

@@ -47,7 +47,8 @@ pub(crate) struct Inner {
 }
 
 impl Duely {
-    /// Connects to `sqlite://duely.db`, `memory://`, `redis://host` or `amqp://host`.
+    /// Connects to `sqlite://duely.db`, `memory://`, `postgres://user@host/db`, `redis://host` or
+    /// `amqp://host`.
     ///
     /// Each URL takes `?namespace=` and `?max_payload=` (in bytes; 1 MiB by default).
     pub async fn connect(url: impl AsRef<str>) -> Result<Self> {

@@ -91,8 +91,8 @@ impl<T> Queue<T> {
 
 pub(super) fn only_in_state(verb: &str, states: &str) -> Error {
     let message = format!(
-        "RabbitMQ can {verb} only the state {states}; name it, or use a SQLite or Redis store, \
-         with the relay to deliver to RabbitMQ"
+        "RabbitMQ can {verb} only the state {states}; name it, or use a SQLite, PostgreSQL \
+         or Redis store, with the relay to deliver to RabbitMQ"
     );
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -1,4 +1,5 @@
-//! Drives SQLite and Redis with the same random calls on one clock, and compares every answer.
+//! Drives SQLite and another store with the same random calls on one clock, and compares every
+//! answer.
 //!
 //! `DUELY_SEEDS=0..5000` runs other seeds than the default.
 
@@ -248,18 +249,81 @@ impl Side {
     }
 }
 
-fn seeds() -> Range<u64> {
-    let text = std::env::var("DUELY_SEEDS").unwrap_or_else(|_| "0..60".into());
+/// Plays one seed's story on both stores, in a queue of its own, which it leaves empty. Returns
+/// the answers.
+async fn compare(stores: &[Duely; 2], clock: &Clock, seed: u64) -> Vec<String> {
+    // So that a seed tells the same story whichever others run.
+    clock.set(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
+    let [mut sqlite, mut other] = stores.each_ref().map(|duely| Side::new(duely, clock, seed));
+    // The stores differ on which calls make an empty queue, and only a queue can be frozen.
+    for side in [&sqlite, &other] {
+        side.queue.send("first").await.unwrap();
+    }
+    let mut answers = Vec::new();
+    let mut time = Rng::with_seed(!seed);
+    let mut story = Vec::new();
+    for step in 0..350 {
+        clock.advance(Duration::from_millis([0, 0, 0, 0, 1, 50, 50, 300, 700][time.usize(..9)]));
+        if time.u8(..60) == 0 {
+            clock.set(clock.now() - Duration::from_millis(time.u64(1..2000)));
+        }
+        let ours = sqlite.step().await;
+        let theirs = other.step().await;
+        let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
+        let near =
+            |text: &str| text.chars().skip(same.saturating_sub(500)).take(900).collect::<String>();
+        story.push(ours.chars().take(300).collect::<String>());
+        assert!(
+            ours == theirs,
+            "seed {seed}, step {step}, after\n{}\n\nSQLite: {}\n\nThe other: {}",
+            story[story.len().saturating_sub(8)..].join("\n"),
+            near(&ours),
+            near(&theirs)
+        );
+        answers.push(ours);
+    }
+    for mut side in [sqlite, other] {
+        side.remove_schedules().await;
+        side.end_freezes().await;
+        side.queue.purge(&Filter::all()).await.unwrap();
+        clock.advance(Duration::from_secs(10_000));
+        side.queue.stats().await.unwrap();
+        assert_eq!(side.list(&Filter::all(), 10).await, [], "seed {seed}");
+    }
+    answers
+}
+
+/// SQLite and the store at this URL, on one clock.
+async fn beside_sqlite(url: &str) -> ([Duely; 2], Clock) {
+    let clock = Clock::default();
+    let stores = [clock.connect("memory://").await.unwrap(), clock.connect(url).await.unwrap()];
+    (stores, clock)
+}
+
+fn seeds(by_default: u64) -> Range<u64> {
+    let text = std::env::var("DUELY_SEEDS").unwrap_or_else(|_| by_default.to_string());
     let (from, to) = text.split_once("..").unwrap_or(("0", &text));
     from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn sqlite_and_postgres_give_the_same_answers_and_keep_nothing() {
+    let server = duely_testbed::Postgres::start();
+    let (stores, clock) = beside_sqlite(&server.url()).await;
+    // The two share their rules, so fewer seeds reach all that differs.
+    for seed in seeds(12) {
+        compare(&stores, &clock, seed).await;
+    }
+    for table in ["jobs", "payloads", "leases", "packs", "lanes", "starts", "schedules"] {
+        assert_eq!(server.sql(&format!("SELECT count(*) FROM duely.{table}")), "0", "{table}");
+    }
 }
 
 #[tokio::test]
 async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
     let server = duely_testbed::Redis::start();
-    let clock = Clock::at(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
-    let stores =
-        [clock.connect("memory://").await.unwrap(), clock.connect(server.url()).await.unwrap()];
+    let (stores, clock) = beside_sqlite(&server.url()).await;
     // Answers that need several calls to come about. A comparison that met none would prove little.
     let mut never_met = vec![
         "Stopped",
@@ -272,46 +336,9 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
         "suspects: true",
         "throttled: true",
     ];
-    for seed in seeds() {
-        // So that a seed tells the same story whichever others run.
-        clock.set(UNIX_EPOCH + Duration::from_secs(1_800_000_000));
-        let [mut sqlite, mut redis] = stores.each_ref().map(|duely| Side::new(duely, &clock, seed));
-        // The stores differ on which calls make an empty queue, and only a queue can be frozen.
-        for side in [&sqlite, &redis] {
-            side.queue.send("first").await.unwrap();
-        }
-        let mut time = Rng::with_seed(!seed);
-        let mut story = Vec::new();
-        for step in 0..350 {
-            clock
-                .advance(Duration::from_millis([0, 0, 0, 0, 1, 50, 50, 300, 700][time.usize(..9)]));
-            if time.u8(..60) == 0 {
-                clock.set(clock.now() - Duration::from_millis(time.u64(1..2000)));
-            }
-            let ours = sqlite.step().await;
-            let theirs = redis.step().await;
-            let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
-            let near = |text: &str| {
-                text.chars().skip(same.saturating_sub(500)).take(900).collect::<String>()
-            };
-            never_met.retain(|words| !ours.contains(words));
-            story.push(ours.chars().take(300).collect::<String>());
-            assert!(
-                ours == theirs,
-                "seed {seed}, step {step}, after\n{}\n\nSQLite: {}\n\nRedis: {}",
-                story[story.len().saturating_sub(8)..].join("\n"),
-                near(&ours),
-                near(&theirs)
-            );
-        }
-        for mut side in [sqlite, redis] {
-            side.remove_schedules().await;
-            side.end_freezes().await;
-            side.queue.purge(&Filter::all()).await.unwrap();
-            clock.advance(Duration::from_secs(10_000));
-            side.queue.stats().await.unwrap();
-            assert_eq!(side.list(&Filter::all(), 10).await, [], "seed {seed}");
-        }
+    for seed in seeds(60) {
+        let answers = compare(&stores, &clock, seed).await;
+        never_met.retain(|words| !answers.iter().any(|answer| answer.contains(words)));
         let keys: Vec<String> = ::redis::cmd("KEYS")
             .arg(format!("*/q{seed}}}*"))
             .query(&mut server.connection())

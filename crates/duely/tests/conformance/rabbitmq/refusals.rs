@@ -5,7 +5,7 @@ use duely::ErrorKind::Unsupported;
 
 #[track_caller]
 fn points_to_the_relay<T>(result: Result<T>, feature: &str) {
-    refused(result, Unsupported, &[feature, "SQLite or Redis", "relay"]);
+    refused(result, Unsupported, &[feature, "SQLite, PostgreSQL or Redis", "relay"]);
 }
 
 #[apply(on_broker)]
