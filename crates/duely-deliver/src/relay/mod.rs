@@ -135,9 +135,7 @@ impl Relay {
         if let Some(Err(error)) = stopping.run_until_cancelled(queue.get("any")).await
             && error.kind() == ErrorKind::Unsupported
         {
-            return Err(Error::new(
-                "a relay holds its messages in a SQLite, PostgreSQL or Redis store",
-            ));
+            return Err(Error::new("a relay holds its messages in SQLite, PostgreSQL or Redis"));
         }
         tracing::info!(from = self.from, to = self.to, broker = %endpoint, "relaying");
         let inbound = Inbound { endpoint, layout, queue, markers: &self.markers, stopping };

@@ -11,7 +11,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct};
 use rustls::{RootCertStore, SignatureScheme};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The path of a PEM file, and the option of the URL that gives it.
 #[derive(Clone, Copy)]
@@ -39,7 +39,8 @@ pub(super) struct Tls {
 
 #[derive(Debug)]
 struct Trust {
-    authorities: RootCertStore,
+    /// The system's are read when first needed, which for some connections is never.
+    authorities: OnceLock<RootCertStore>,
     /// The certificates that the URL names. A server may present one of them as its own.
     named: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
@@ -69,21 +70,17 @@ impl Tls {
             }
         };
         let mut trust = Trust {
-            authorities: RootCertStore::empty(),
+            authorities: OnceLock::new(),
             named: Vec::new(),
             algorithms: provider.signature_verification_algorithms,
         };
         if let Some(path) = ca.path {
             trust.named = read_pem(ca.option, path)?;
+            let mut authorities = RootCertStore::empty();
             for certificate in trust.named.clone() {
-                trust
-                    .authorities
-                    .add(certificate)
-                    .map_err(|error| unusable(ca.option, path, error))?;
+                authorities.add(certificate).map_err(|error| unusable(ca.option, path, error))?;
             }
-        } else {
-            let system = rustls_native_certs::load_native_certs();
-            trust.authorities.add_parsable_certificates(system.certs);
+            trust.authorities = authorities.into();
         }
         Ok(Self { config, trust: Arc::new(trust) })
     }
@@ -116,6 +113,12 @@ pub(super) fn refusal(error: &io::Error, ca: &str) -> Option<String> {
         }
         _ => "its certificate is refused".into(),
     })
+}
+
+fn system_authorities() -> RootCertStore {
+    let mut authorities = RootCertStore::empty();
+    authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    authorities
 }
 
 /// Every item of one kind in a file, which must have at least one.
@@ -165,7 +168,7 @@ impl ServerCertVerifier for Verifier {
         let certificate = ParsedCertificate::try_from(presented)?;
         let chain = verify_server_cert_signed_by_trust_anchor(
             &certificate,
-            authorities,
+            authorities.get_or_init(system_authorities),
             intermediates,
             now,
             algorithms.all,

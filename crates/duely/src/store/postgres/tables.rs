@@ -13,23 +13,23 @@ use crate::store::engine::{Band, Call, Place, QueueRow};
 use std::collections::HashSet;
 use tokio_postgres::Row;
 
-pub(super) struct Tables<'a> {
-    pub transaction: Transaction<'a>,
-    pub name: &'a str,
-    pub id: u64,
-    pub call: Call,
-    pub clock: Option<&'a Clock>,
-    pub waker: &'a Waker,
-    pub now: Moment,
+pub(in crate::store) struct Tables<'a> {
+    pub(super) transaction: Transaction<'a>,
+    pub(super) name: &'a str,
+    pub(super) id: u64,
+    pub(super) call: Call,
+    pub(super) clock: Option<&'a Clock>,
+    pub(super) waker: &'a Waker,
+    pub(super) now: Moment,
     /// `None` for a queue that does not exist.
-    pub stored: Option<StoredQueue>,
-    pub floors: Floors,
-    pub held: Held,
-    pub has_new_schedule: bool,
+    pub(super) stored: Option<StoredQueue>,
+    pub(super) floors: Floors,
+    pub(super) held: Held,
+    pub(super) has_new_schedule: bool,
     /// The running jobs that are known to lie in packs, and those of them that this call deleted.
     /// Such a job has no row to delete: it is gone once its slot is saved with another mark.
-    pub packed: HashSet<Place>,
-    pub unpacked: HashSet<Place>,
+    pub(super) packed: HashSet<Place>,
+    pub(super) unpacked: HashSet<Place>,
 }
 
 /// The queue's row when the call began.

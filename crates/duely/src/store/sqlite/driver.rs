@@ -10,11 +10,11 @@ use crate::store::{Rules, Signal};
 use crate::{Error, Result};
 use rusqlite::Row;
 
-pub(super) struct Tables<'a> {
-    pub txn: &'a Txn<'a>,
-    pub now: Moment,
+pub(in crate::store) struct Tables<'a> {
+    pub(super) txn: &'a Txn<'a>,
+    pub(super) now: Moment,
     /// 0 for a queue that does not exist, and so has no rows anywhere.
-    pub id: i64,
+    pub(super) id: i64,
     name: &'a str,
     /// Whether to make the queue if it does not exist.
     creates: bool,

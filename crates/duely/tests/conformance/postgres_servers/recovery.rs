@@ -62,9 +62,9 @@ async fn a_server_that_turns_read_only_is_left() {
 async fn a_process_that_falls_silent_in_a_call_does_not_hold_its_queue() {
     let server = Postgres::start();
     let proxy = Proxy::start(server.port());
-    let silent = Fixture::open(&Postgres::url_at(proxy.port())).await;
-    let other = Fixture::open(&server.url()).await;
-    // The server is left to its own timeout.
+    let url = format!("{}?application_name=silent", Postgres::url_at(proxy.port()));
+    let silent = Fixture::open(&url).await;
+    // This user may not end the other's session, so it is left to the server's own timeout.
     server.sql("CREATE USER app PASSWORD 'a' IN ROLE pg_read_all_data, pg_write_all_data");
     let stranger = Fixture::open(&server.url().replace("postgres@", "app:a@")).await;
 
@@ -72,12 +72,13 @@ async fn a_process_that_falls_silent_in_a_call_does_not_hold_its_queue() {
     proxy.drop_replies();
     proxy.refuse(true);
     let sending = tokio::spawn(async move { silent.queue.send("lost").await });
-    eventually("it has the lock", async || server.sql(LOCKS_HELD) == "1").await;
-    proxy.black_hole();
+    let idle = "SELECT FROM pg_stat_activity WHERE application_name = 'silent' AND state = 'idle'";
+    eventually("it has begun", async || server.sql(&format!("SELECT EXISTS ({idle})")) == "f")
+        .await;
 
     stranger.send("a").await;
     refused(sending.await.expect("no panic"), ErrorKind::Unavailable, &[]);
-    assert_eq!(payloads(&other.listed(Filter::all()).await), "a");
+    assert_eq!(payloads(&stranger.listed(Filter::all()).await), "a");
 }
 
 /// The server's timeouts do not reach a client that stops halfway through a message. A session that
