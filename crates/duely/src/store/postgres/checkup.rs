@@ -15,6 +15,8 @@ const OLD_TRANSACTIONS: u64 = 100_000;
 const MANY_DEAD_ROWS: u64 = 100_000;
 
 pub(super) fn examine(session: &mut Session) -> Result<Vec<Finding>> {
+    // A connection that lay idle may have died, and a new one shows that the login still works.
+    session.disconnect();
     let version = one_row(session, Statement::new("SHOW server_version"))?;
     Ok(vec![
         Finding::ok("version", format!("PostgreSQL {}.", get::<&str>(&version, 0)?)),

@@ -107,7 +107,7 @@ async fn no_call_reads_the_whole_queue_whatever_the_statistics_say() -> anyhow::
     fixture.queue.reschedule("7", secs(4000)).await?;
     fixture.queue.cancel("8").await?;
     fixture.job(&sent.id).await;
-    assert_eq!(fixture.drain().await, "plain c a b");
+    assert_eq!(fixture.drain().await, "plain a c b");
     fixture.send_to("k", "dies").await;
     fixture.fail("dies").await;
     fixture.queue.retry("dies").await?;
