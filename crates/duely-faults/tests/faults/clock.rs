@@ -10,7 +10,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 
 async fn on_each_store(test: impl AsyncFn(Clock, Queue<String>)) {
-    for store in Store::both() {
+    for store in Store::all() {
         let clock = Clock::default();
         test(clock.clone(), store.on(&clock).await.queue("q")).await;
     }

@@ -25,6 +25,12 @@ fn damages(store: &Store) -> Vec<String> {
             .into_iter()
             .chain(["DELETE FROM payloads".into()])
             .collect(),
+        // Its columns hold only values of their own type.
+        Store::Postgres(_) => ["attempts = -1", "lapses = -1", "headers = '{'"]
+            .map(|change| format!("UPDATE jobs SET {change} WHERE handle = 'victim'"))
+            .into_iter()
+            .chain(["DELETE FROM payloads".into()])
+            .collect(),
         Store::Redis(_) => ["''", "old:sub(1, 20)", "('junk'):rep(100)", "old .. 'x'"]
             .map(record)
             .into_iter()
@@ -51,7 +57,7 @@ async fn assert_buried(queue: &Queue<String>, damage: &str) {
 
 #[tokio::test]
 async fn a_damaged_waiting_job_is_buried_and_its_queue_and_lane_go_on() {
-    for store in Store::both() {
+    for store in Store::all() {
         let queue = store.on(&Clock::default()).await.queue("q");
         for (damage, key) in damages(&store).iter().flat_map(|it| [(it, None), (it, Some("k"))]) {
             send_three(&queue, key).await;
@@ -67,7 +73,7 @@ async fn a_damaged_waiting_job_is_buried_and_its_queue_and_lane_go_on() {
 
 #[tokio::test]
 async fn a_job_damaged_while_its_worker_dies_is_buried() {
-    for store in Store::both() {
+    for store in Store::all() {
         let clock = Clock::default();
         let queue = store.on(&clock).await.queue("q");
         for damage in damages(&store) {
@@ -85,7 +91,7 @@ async fn a_job_damaged_while_its_worker_dies_is_buried() {
 
 #[tokio::test]
 async fn a_worker_never_hands_a_damaged_job_to_its_handler() {
-    for store in Store::both() {
+    for store in Store::all() {
         let duely = store.on(&Clock::default()).await;
         let (queue, damage) = (duely.queue("q"), &damages(&store)[0]);
         send_three(&queue, None).await;
@@ -127,8 +133,9 @@ async fn damage_to_a_queues_own_record_is_a_clear_error_that_spares_other_queues
     let damages = [
         "UPDATE queues SET counts = x'00'",
         "redis.call('HSET', 'duely:{default/q}:meta', 'counters', 'x')",
+        "UPDATE queues SET counts = '{0}'",
     ];
-    for (store, damage) in Store::both().into_iter().zip(damages) {
+    for (store, damage) in Store::all().into_iter().zip(damages) {
         let duely = store.on(&Clock::default()).await;
         let (queue, other) = (duely.queue::<String>("q"), duely.queue("other"));
         queue.send("secret").await.unwrap();

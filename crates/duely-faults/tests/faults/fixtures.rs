@@ -113,7 +113,7 @@ async fn this_version_drains_the_stores_that_it_writes() {
     for store in Store::both() {
         fill(&store).await;
         match (&store, std::env::var("DUELY_SAVE_FIXTURES")) {
-            (_, Err(_)) => {}
+            (_, Err(_)) | (Store::Postgres(_), _) => {}
             (Store::Sqlite(folder), Ok(to)) => {
                 store.tamper("PRAGMA wal_checkpoint(TRUNCATE)");
                 fs::copy(folder.path().join("duely.db"), format!("{to}/duely.sqlite")).unwrap();
@@ -135,6 +135,7 @@ async fn this_version_drains_the_stores_of_format_1() {
             Store::Sqlite(to) => {
                 fs::copy(from.join("duely.sqlite"), to.path().join("duely.db")).unwrap();
             }
+            Store::Postgres(_) => unreachable!("it had no format 1"),
             Store::Redis(redis) => {
                 restore(redis, &fs::read_to_string(from.join("redis.txt")).unwrap())
             }

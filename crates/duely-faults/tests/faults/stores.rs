@@ -2,13 +2,14 @@
 
 use duely::testing::Clock;
 use duely::{Duely, Filter, JobInfo, JobState, Queue, Settle};
-use duely_testbed::Redis;
+use duely_testbed::{Postgres, Redis};
 use std::time::Duration;
 use tempfile::TempDir;
 
 pub(crate) enum Store {
     Sqlite(TempDir),
     Redis(Redis),
+    Postgres(Postgres),
 }
 
 impl Store {
@@ -20,21 +21,23 @@ impl Store {
         Self::Redis(Redis::start())
     }
 
+    /// Those that existed in format 1.
     pub(crate) fn both() -> [Self; 2] {
         [Self::sqlite(), Self::redis()]
     }
 
-    /// The file's path, or the server's address.
-    fn location(&self) -> String {
-        match self {
-            Self::Sqlite(folder) => folder.path().join("duely.db").display().to_string(),
-            Self::Redis(redis) => format!("127.0.0.1:{}", redis.port()),
-        }
+    pub(crate) fn all() -> [Self; 3] {
+        [Self::sqlite(), Self::redis(), Self::Postgres(Postgres::start())]
     }
 
     pub(crate) fn url(&self) -> String {
-        let scheme = if matches!(self, Self::Sqlite(_)) { "sqlite" } else { "redis" };
-        format!("{scheme}://{}", self.location())
+        match self {
+            Self::Sqlite(folder) => {
+                format!("sqlite://{}", folder.path().join("duely.db").display())
+            }
+            Self::Redis(redis) => redis.url(),
+            Self::Postgres(postgres) => postgres.url(),
+        }
     }
 
     pub(crate) async fn on(&self, clock: &Clock) -> Duely {
@@ -44,8 +47,12 @@ impl Store {
     /// Runs SQL or Lua behind Duely's back.
     pub(crate) fn tamper(&self, code: &str) {
         match self {
-            Self::Sqlite(_) => {
-                rusqlite::Connection::open(self.location()).unwrap().execute_batch(code).unwrap();
+            Self::Sqlite(folder) => {
+                let db = rusqlite::Connection::open(folder.path().join("duely.db")).unwrap();
+                db.execute_batch(code).unwrap();
+            }
+            Self::Postgres(postgres) => {
+                postgres.sql(&format!("SET search_path = duely; {code}"));
             }
             Self::Redis(redis) => {
                 redis::cmd("EVAL").arg(code).arg(0).exec(&mut redis.connection()).unwrap();

@@ -22,6 +22,7 @@ pub(super) struct PemFile<'a> {
 
 /// What a server's certificate must prove.
 #[derive(Debug)]
+#[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "Redis always checks the name"))]
 pub(super) enum Proof {
     /// The connection is encrypted, to whoever answers.
     Nothing,

@@ -4,7 +4,7 @@ use super::statement::{get, number, numbers, optional, words};
 use crate::model::id::Handle;
 use crate::store::engine::stored::{from_blob, standing_from, to_blob};
 use crate::store::engine::{Band, JobRow, LaneRow, LeaseRow, NEVER, Place, Slot, Start};
-use crate::store::{Record, StoredSchedule};
+use crate::store::{DAMAGED, Record, StoredSchedule};
 use crate::{Error, Priority, Result};
 use bytes::Bytes;
 use tokio_postgres::Row;
@@ -38,6 +38,10 @@ pub(super) fn read_job(row: &Row) -> Result<JobRow> {
     let due = number(row, 4)?;
     let handle: Option<&[u8]> = get(row, 3)?;
     let payload: Option<&[u8]> = get(row, 15)?;
+    let attempts = u32::try_from(number(row, 10)?);
+    let lapses = u32::try_from(number(row, 11)?);
+    // One bad row must not stop its queue.
+    let is_damaged = attempts.is_err() || lapses.is_err();
     let record = Record {
         handle: handle.map_or(Handle::Generated { due, serial }, Handle::from_bytes),
         serial,
@@ -50,10 +54,10 @@ pub(super) fn read_job(row: &Row) -> Result<JobRow> {
         expires: optional(row, 7)?,
         priority: Priority::from_rank(number(row, 6)?),
         key: words(row, 8)?,
-        attempts: number(row, 10)? as u32,
-        lapses: number(row, 11)? as u32,
+        attempts: attempts.unwrap_or_default(),
+        lapses: lapses.unwrap_or_default(),
         errors: bytes(row, 13)?,
-        headers: bytes(row, 14)?,
+        headers: if is_damaged { DAMAGED } else { bytes(row, 14)? },
         payload: Bytes::copy_from_slice(payload.unwrap_or_default()),
     };
     Ok(JobRow { record, place, is_plain: handle.is_none(), payload_is_apart: payload.is_none() })

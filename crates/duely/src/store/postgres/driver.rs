@@ -184,7 +184,7 @@ impl Driver for Tables<'_> {
         }
         // A NOTIFY inside the transaction would make all commits in the server take turns.
         let notify = notice.as_ref().map(|notice| self.waker.notify(notice));
-        self.transaction.commit(round, self.call.must_be_durable(), notify)?;
+        self.transaction.commit(round, self.call, notify)?;
         if let Some(notice) = notice {
             self.waker.hear(notice);
         }

@@ -132,7 +132,7 @@ impl Database for Postgres {
             transaction.begin(&Round::default(), None)?;
             let mut round = Round::default();
             let changed = round.add(Statement::new(sql).text(&*topic).text(&*queue));
-            Ok(transaction.commit(round, true, None)?.first(changed, |_| Ok(()))?.is_some())
+            Ok(transaction.commit(round, Call::Change, None)?.first(changed, |_| Ok(()))?.is_some())
         };
         self.pool.run(bind).await
     }

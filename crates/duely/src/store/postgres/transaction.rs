@@ -4,6 +4,7 @@ use super::errors::unavailable;
 use super::session::{Failure, Session};
 use super::statement::{Answers, Round, Statement, get, number};
 use crate::store::check_format;
+use crate::store::engine::Call;
 use crate::{Error, ErrorKind, Result};
 use sha2::{Digest, Sha256};
 use tokio_postgres::error::SqlState;
@@ -121,11 +122,10 @@ impl<'a> Transaction<'a> {
     pub(super) fn commit(
         mut self,
         mut round: Round,
-        must_be_durable: bool,
+        call: Call,
         hint: Option<Statement>,
     ) -> Result<Answers> {
-        let writes = !round.0.is_empty() || must_be_durable;
-        if must_be_durable {
+        if call.must_be_durable() {
             round.add(Statement::new(
                 "SELECT set_config('synchronous_commit', 'on', true)
                  WHERE current_setting('synchronous_commit') = 'off'",
@@ -136,7 +136,7 @@ impl<'a> Transaction<'a> {
         match self.session.round(round.0.iter().chain(&hint)) {
             Ok(answers) => Ok(answers),
             Err(failure) if failure.answered.0.len() >= round.0.len() => Ok(failure.answered),
-            Err(failure) if failure.is_cut_off && writes => {
+            Err(failure) if failure.is_cut_off && !matches!(call, Call::Read) => {
                 let message = format!("{}; the change may or may not be made", failure.error);
                 Err(Error::new(ErrorKind::Uncertain, message))
             }
