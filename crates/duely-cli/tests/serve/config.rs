@@ -49,7 +49,7 @@ fn a_mistake_is_named_with_its_line_and_without_any_secret() {
         ("store = 'redis://:hush@h", "line 1: "),
         ("\n\nstore = '${UNSET}hush'", "line 3: the variable UNSET is not set"),
         ("store = '${hush'", "write a variable as"),
-        ("store = 'postgres://:hush@h'", "unknown scheme"),
+        ("store = 'mysql://:hush@h'", "unknown scheme"),
         ("store = 'sqlite://a.db?namespce=a'", "did you mean `namespace`?"),
         ("store = 'redis://:hush@h:port'", "write each host as"),
         ("store = 'amqp://u:hush@h?heartbeat=soon'", "is not in seconds"),

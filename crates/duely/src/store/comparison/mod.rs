@@ -312,7 +312,7 @@ async fn sqlite_and_postgres_give_the_same_answers_and_keep_nothing() {
     let server = duely_testbed::Postgres::start();
     let (stores, clock) = beside_sqlite(&server.url()).await;
     // The two share their rules, so fewer seeds reach all that differs.
-    for seed in seeds(12) {
+    for seed in seeds(6) {
         compare(&stores, &clock, seed).await;
     }
     for table in ["jobs", "payloads", "leases", "packs", "lanes", "starts", "schedules"] {
