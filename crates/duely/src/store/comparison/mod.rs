@@ -345,5 +345,5 @@ async fn sqlite_and_redis_give_the_same_answers_and_keep_nothing() {
             .unwrap();
         assert_eq!(keys, [format!("duely:{{default/q{seed}}}:meta")]);
     }
-    assert!(never_met.is_empty() || seeds().count() < 60, "no seed met {never_met:?}");
+    assert!(never_met.is_empty() || seeds(60).count() < 60, "no seed met {never_met:?}");
 }

@@ -128,7 +128,6 @@ impl<D: Driver + Lists> Engine<D> {
             throttled_until,
             paused: self.rules().paused,
             untidy: self.queue.tidy_at <= self.now.millis(),
-            ..Tally::default()
         })
     }
 
