@@ -12,7 +12,7 @@ mod promises;
 mod search;
 mod step;
 
-use duely_testbed::Redis;
+use duely_testbed::{Postgres, Redis};
 use features::Theme;
 use search::search;
 use tempfile::TempDir;
@@ -58,4 +58,22 @@ async fn sqlite_keeps_the_promises_about_builds() {
 async fn redis_keeps_the_promises_about_builds() {
     let redis = Redis::start();
     search(&[&redis.url()], Theme::Builds, 0..30).await;
+}
+
+/// It shares its rules with SQLite, so a few seeds of each theme reach all that differs.
+#[tokio::test]
+async fn postgres_keeps_the_promises() {
+    let postgres = Postgres::start();
+    let url = postgres.url();
+    search(&[&url], Theme::Jobs, 0..20).await;
+    search(&[&url], Theme::DeepLanes, 0..1).await;
+    search(&[&url], Theme::Builds, 0..4).await;
+}
+
+#[tokio::test]
+async fn a_queue_that_moves_to_and_from_postgres_keeps_the_promises() {
+    let folder = TempDir::new().unwrap();
+    let file = format!("sqlite://{}", folder.path().join("duely.db").display());
+    let postgres = Postgres::start();
+    search(&[&postgres.url(), &file], Theme::Moves, 0..6).await;
 }
