@@ -91,8 +91,18 @@ impl Database for Postgres {
     {
         let clock = self.clock.clone();
         let waker = self.waker.clone();
+        // It goes with this future, if that is dropped while the call waits for the lock.
+        let caller = Arc::new(());
+        let waiting = Arc::downgrade(&caller);
         let run = move |session: &mut Session| {
-            Engine::run(Tables::new(session, &queue, call, clock.as_ref(), &waker), needs, work)
+            let tables = Tables::new(session, &queue, call, clock.as_ref(), &waker);
+            Engine::run(tables, needs, |engine| {
+                // Jobs that were claimed for nobody would wait out their lease.
+                if matches!(call, Call::Update) && waiting.strong_count() == 0 {
+                    return Err(errors::unavailable("the caller has gone"));
+                }
+                work(engine)
+            })
         };
         self.pool.run(run).await
     }

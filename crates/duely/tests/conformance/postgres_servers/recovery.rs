@@ -110,3 +110,23 @@ async fn a_send_whose_commit_is_not_answered_is_uncertain() {
     server.crash();
     refused(sending.await.expect("no panic"), ErrorKind::Uncertain, &["may or may not"]);
 }
+
+#[tokio::test]
+async fn a_claim_that_is_dropped_while_it_waits_for_the_lock_takes_nothing() {
+    let server = Postgres::start();
+    let fixture = Clocked::open(&format!("{}?connections=1", server.url())).await;
+    assert!(fixture.claim().await.is_empty());
+    fixture.send("a").await;
+    let holder = server.open_session("BEGIN; LOCK duely.queues");
+    let held = "SELECT count(*) FROM pg_locks WHERE mode = 'AccessExclusiveLock'
+                AND relation = 'duely.queues'::regclass AND granted";
+    eventually("the table is locked", async || server.sql(held) == "1").await;
+
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+    tokio::select! {
+        _ = fixture.claim() => panic!("the claim did not wait"),
+        () = eventually("the claim waits", async || server.sql(waiting) == "1") => {}
+    }
+    drop(holder);
+    assert_eq!(fixture.counts().await, [0, 1, 0, 0, 0]);
+}
