@@ -38,7 +38,7 @@ pub(super) use driver::{
 };
 #[cfg(test)]
 pub(super) use exchange::needs_to_exchange;
-pub(super) use queue_row::{Counts, QueueRow};
+pub(super) use queue_row::{BandCounts, QueueRow};
 pub(super) use rows::{Band, JobRow, LaneRow, LeaseRow, Mark, NEVER, Place, Slot, Start};
 pub(super) use store::SqlStore;
 

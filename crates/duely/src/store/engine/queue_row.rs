@@ -12,7 +12,7 @@ pub(crate) struct QueueRow {
     pub rules: Rules,
     /// The stored rules hold a field that this release does not know.
     pub has_unknown_rule: bool,
-    pub counts: Counts,
+    pub counts: BandCounts,
     /// No later than the first lease, expiry, gate or retention to run out.
     pub tidy_at: Millis,
     /// The first tick of its schedules.
@@ -31,7 +31,7 @@ impl QueueRow {
             version: 0,
             rules: Rules::default(),
             has_unknown_rule: false,
-            counts: Counts::new(now),
+            counts: BandCounts::new(now),
             tidy_at: NEVER,
             tick_at: NEVER,
             promoted_at: 0,
@@ -43,14 +43,14 @@ impl QueueRow {
 
 /// They are kept, because counting rows takes as long as there are rows.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Counts {
+pub(crate) struct BandCounts {
     pub bands: [u64; Band::Running as usize + 1],
     /// For each horizon, a time and the waiting jobs that are due by it. A tally moves the time,
     /// and need only count the jobs that it passes.
     pub due_by: [[u64; 2]; HORIZONS.len()],
 }
 
-impl Counts {
+impl BandCounts {
     pub(super) fn new(now: Millis) -> Self {
         Self { bands: Default::default(), due_by: HORIZONS.map(|horizon| [now + horizon, 0]) }
     }

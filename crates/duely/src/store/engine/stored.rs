@@ -1,6 +1,6 @@
 //! The stored forms that the drivers share.
 
-use super::queue_row::Counts;
+use super::queue_row::BandCounts;
 use super::rows::{JobRow, Mark, Slot};
 use crate::store::{DAMAGED, Freeze, Standing};
 use crate::{Error, Result};
@@ -29,7 +29,7 @@ impl Slot {
     }
 }
 
-impl Counts {
+impl BandCounts {
     pub(crate) fn to_numbers(&self) -> impl Iterator<Item = u64> {
         self.bands.into_iter().chain(self.due_by.into_iter().flatten())
     }

@@ -8,7 +8,7 @@ use super::wake::{Notice, Waker};
 use crate::model::clock::Clock;
 use crate::model::time::Moment;
 use crate::store::engine::stored::{freezes_from_json, freezes_to_json};
-use crate::store::engine::{Call, Change, Counts, Driver, Loaded, Needs, Place, QueueRow};
+use crate::store::engine::{BandCounts, Call, Change, Driver, Loaded, Needs, Place, QueueRow};
 use crate::store::{Rules, Signal};
 use crate::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
@@ -51,7 +51,7 @@ impl<'a> Tables<'a> {
             rules,
             has_unknown_rule,
             last_serial: number(row, 4)?,
-            counts: Counts::from_numbers(&numbers(row, 5)?)?,
+            counts: BandCounts::from_numbers(&numbers(row, 5)?)?,
             tidy_at: number(row, 6)?,
             tick_at: number(row, 7)?,
             promoted_at: number(row, 8)?,

@@ -5,7 +5,7 @@ use super::txn::Txn;
 use super::wake::Notice;
 use crate::model::time::Moment;
 use crate::store::engine::stored::{freezes_from_json, freezes_to_json, to_blob};
-use crate::store::engine::{Change, Counts, Driver, Loaded, Needs, QueueRow};
+use crate::store::engine::{BandCounts, Change, Driver, Loaded, Needs, QueueRow};
 use crate::store::{Rules, Signal};
 use crate::{Error, Result};
 use rusqlite::Row;
@@ -40,7 +40,7 @@ impl<'a> Tables<'a> {
             rules,
             has_unknown_rule,
             last_serial: number(row, 4)?,
-            counts: Counts::from_numbers(&numbers(row, 5)?)?,
+            counts: BandCounts::from_numbers(&numbers(row, 5)?)?,
             tidy_at: number(row, 6)?,
             tick_at: number(row, 7)?,
             promoted_at: number(row, 8)?,
