@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::process::Stdio;
 
 /// The page of each block that is marked `<!-- Not run by the tests: REASON -->`.
-const EXCUSED: &[&str] = &["README.md", "README.md", "docs/guarantees.md"];
+const EXCUSED: &[&str] = &["README.md", "README.md", "docs/guarantees.md", "docs/guarantees.md"];
 
 fn commands(block: &Block) -> Vec<&str> {
     let lines = block.code.lines();

@@ -137,29 +137,32 @@ impl Queue<Bytes> {
                 Ok(_) if line.len() > longest => break Err((number, too_long(longest))),
                 Ok(_) => {}
             }
-            let share = self.share_for(&line, &mut batch, &batches).await;
-            match self.checked_row(&line, zone, takes) {
-                Ok((job, paces)) => batch.add(job, paces, number, line.len(), share),
+            let (job, paces) = match self.checked_row(&line, zone, takes) {
+                Ok(row) => row,
                 Err(error) => break Err((number, error)),
-            }
+            };
+            let length = line.len();
+            // Before any wait: a line can be many times its row, and an import may stay open for hours.
             line.clear();
-            // An import may stay open for hours, and must not keep the memory of its longest line.
             line.shrink_to(64 << 10);
+            let share = self.share_for(length, &mut batch, &batches).await;
+            batch.add(job, paces, number, length, share);
             number += 1;
         };
         batch.hand_on(&batches).await;
         ended
     }
 
-    /// Takes from the connection's budget what the row of this line will need until it is stored.
+    /// Takes from the connection's budget what the row of a line this long needs until it is stored.
     async fn share_for<'a>(
         &'a self,
-        line: &[u8],
+        length: usize,
         batch: &mut Batch<'a>,
         batches: &mpsc::Sender<Batch<'a>>,
     ) -> Share<'a> {
         let budget = &self.duely().0.import_budget;
-        let bytes = line.len() + size_of::<Outgoing>();
+        // Beyond twice the largest payload, a line is mostly escapes or white space.
+        let bytes = length.min(2 * self.duely().max_payload()) + size_of::<Outgoing>();
         if let Some(share) = budget.try_take(bytes) {
             return share;
         }
