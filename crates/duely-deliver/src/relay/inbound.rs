@@ -130,8 +130,9 @@ impl Inbound<'_> {
             for delivery in batch {
                 received.push_back(Received::new(delivery?));
             }
-            storer.store_all(received).await?;
+            storer.store_all(received, &mut batches).await?;
         }
-        Ok(())
+        // Messages may have arrived that the stop kept us from reading.
+        storer.store_all(VecDeque::new(), &mut batches).await
     }
 }

@@ -12,7 +12,9 @@ use duely::{Bytes, ErrorKind, NewJob, Outcome, Queue};
 use duely_amqp::reply::in_time;
 use duely_amqp::{ALARM, Patience, Publisher, Receipt};
 use futures_util::future::join_all;
-use lapin::Channel;
+use futures_util::stream::ReadyChunks;
+use futures_util::{FutureExt, StreamExt};
+use lapin::{Channel, Consumer};
 use std::collections::VecDeque;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -21,6 +23,9 @@ use tokio_util::sync::CancellationToken;
 const MAX_OUTAGES: u32 = 60;
 /// Waiting messages are published afresh once the broker has taken them back this often.
 const MAX_RETURNS: u32 = 3;
+
+/// The inbox's messages, as many at a time as have arrived.
+pub(super) type Inbox = ReadyChunks<Consumer>;
 
 pub(super) struct Storer<'a> {
     pub layout: &'a Layout,
@@ -32,7 +37,12 @@ pub(super) struct Storer<'a> {
 }
 
 impl Storer<'_> {
-    pub(super) async fn store_all(&self, messages: VecDeque<Received>) -> Result<(), Fault> {
+    /// While the store fails, it also takes in what has arrived in `inbox` behind these.
+    pub(super) async fn store_all(
+        &self,
+        messages: VecDeque<Received>,
+        inbox: &mut Inbox,
+    ) -> Result<(), Fault> {
         let mut batch = Batch { left: messages, most: BATCH };
         let mut failures = 0_u32;
         // Once the channel is gone the broker delivers these again, and storing would double them.
@@ -47,15 +57,34 @@ impl Storer<'_> {
             if failures.is_power_of_two() {
                 tracing::warn!(from = self.queue.name(), %error, "cannot store; waiting");
             }
-            if batch.left.iter().any(|it| it.times_returned >= MAX_RETURNS) {
-                self.publish_afresh(&mut batch).await?;
-            }
+            self.spare_delivery_limit(&mut batch, inbox).await?;
             if failures >= MAX_OUTAGES && error.kind() != ErrorKind::Full {
                 return Err(Fault::Store(error));
             }
             if self.stopping.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_none() {
                 break;
             }
+        }
+        if self.stopping.is_cancelled() && self.channel.status().connected() {
+            self.spare_delivery_limit(&mut batch, inbox).await?;
+        }
+        Ok(())
+    }
+
+    /// The broker counts a return for every message that it has lent us, read or not. So those that
+    /// wait behind the batch are looked at too, and all keep their order.
+    async fn spare_delivery_limit(
+        &self,
+        batch: &mut Batch,
+        inbox: &mut Inbox,
+    ) -> Result<(), Fault> {
+        while let Some(Some(arrived)) = inbox.next().now_or_never() {
+            for delivery in arrived {
+                batch.left.push_back(Received::new(delivery?));
+            }
+        }
+        if batch.left.iter().any(|it| it.times_returned >= MAX_RETURNS) {
+            self.publish_afresh(batch).await?;
         }
         Ok(())
     }
