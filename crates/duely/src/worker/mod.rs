@@ -18,7 +18,7 @@ pub use stop_signals::StopSignals;
 
 use crate::client::ending::{Ending, HandlerResult};
 use crate::{Duely, Error, ErrorKind, Result};
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, try_join_all};
 use pump::Phase;
 use state::States;
 use std::collections::HashSet;
@@ -192,17 +192,13 @@ impl Worker {
         let suspects = Arc::new(Semaphore::new(1));
         let mut pumps = Vec::new();
         for listener in self.listeners {
-            let mut pump = Pump::new(&self.duely, &self.name, listener, &states, &suspects)?;
-            let mut failures = 0;
-            while let Err(error) = pump.declare().await {
-                if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain) {
-                    return Err(error);
-                }
-                tracing::warn!(%error, "waiting for the store");
-                failures += 1;
-                tokio::time::sleep(pump::pause_after(failures)).await;
-            }
-            pumps.push(pump);
+            pumps.push(Pump::new(&self.duely, &self.name, listener, &states, &suspects)?);
+        }
+        // Declarations that are made together share their round trips and their syncs to disk. A
+        // broker makes its queues one at a time anyway.
+        let at_once = if self.duely.0.store.broker().is_some() { 1 } else { 64 };
+        for some in pumps.chunks_mut(at_once) {
+            try_join_all(some.iter_mut().map(declare_patiently)).await?;
         }
         for hook in self.on_start {
             if let Some(error) = hook(self.duely.clone()).await.error() {
@@ -247,6 +243,20 @@ impl std::fmt::Debug for Worker {
             .field("grace", &self.grace)
             .finish_non_exhaustive()
     }
+}
+
+/// Waits for a store that is away. Any other failure is a mistake, and ends the start.
+async fn declare_patiently(pump: &mut Pump) -> Result<()> {
+    let mut failures = 0;
+    while let Err(error) = pump.declare().await {
+        if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Uncertain) {
+            return Err(error);
+        }
+        tracing::warn!(%error, "waiting for the store");
+        failures += 1;
+        tokio::time::sleep(pump::pause_after(failures)).await;
+    }
+    Ok(())
 }
 
 async fn join(pumps: &mut JoinSet<()>) {
